@@ -1,0 +1,96 @@
+// Package observe runs one command, ends whatever it leaves running, measures
+// it, and can record what its whole process tree touched.
+//
+// On Linux (amd64 and arm64) each command runs below a supervisor: this same
+// executable, started again. The supervisor adopts the tree's orphans, kills
+// the tree if the caller dies, and traces the system calls that a seccomp
+// filter picks out. It needs no privileges. Elsewhere commands run unobserved.
+//
+// Observation must never change a verdict. When it would, the tree is killed
+// and the Result is Aborted; when it merely cannot be complete, the command
+// carries on and the Result has no Footprint.
+package observe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/tollgate-ci/tollgate/cache/footprint"
+)
+
+// grace is how long a cancelled tree has between SIGTERM and SIGKILL.
+const grace = time.Second
+
+// Command is a program to run, and how.
+type Command struct {
+	// Argv is the command line. Argv[0] is the program's absolute path.
+	Argv []string
+	// Dir and Env are as in os/exec: left unset, they are the caller's.
+	Dir string
+	Env []string
+	// A nil stream is the null device. Stdout and Stderr may be the same file.
+	Stdin, Stdout, Stderr *os.File
+	// Files are inherited as descriptors 3, 4 and so on.
+	Files []*os.File
+	// Nice is added to the niceness of the whole tree.
+	Nice int
+	// Observe asks for a Footprint.
+	Observe bool
+	// Root is the real path of the checkout, for Access.Climbed.
+	Root string
+	// Ignore holds absolute paths at and below which nothing is recorded. So it
+	// always is with /proc, /sys and /dev, except for /dev/shm.
+	Ignore []string
+	// Started, if set, is given a process from which all of the command's descend.
+	Started func(pid int)
+}
+
+// Result is how a command ended, what it cost and what it touched.
+type Result struct {
+	// ExitCode is the main process's status, or -1 if it died of a signal, which
+	// Signal then names, as in "SIGKILL".
+	ExitCode int
+	Signal   string
+	// Cancelled is set when the context ended before the command did, whatever
+	// it then exited with.
+	Cancelled bool
+	// CPU and PeakMemory cover the whole tree, orphans included. PeakMemory is
+	// the largest sum of resident bytes over the processes alive at one time.
+	Wall, CPU  time.Duration
+	PeakMemory uint64
+	// Footprint is nil unless observation was asked for and complete.
+	Footprint *footprint.Footprint
+	// Unobserved says why a Footprint that was asked for is missing.
+	Unobserved string
+	// Aborted is set when observation was about to change the command's
+	// behaviour, so the tree was killed. There is no verdict: run the command
+	// again without Observe.
+	Aborted bool
+}
+
+// Run runs c and returns once all its processes are gone. An error means that
+// there is no verdict, as when the program cannot be started. Run may be called
+// from many goroutines at once.
+func Run(ctx context.Context, c Command) (Result, error) {
+	if len(c.Argv) == 0 {
+		return Result{}, errors.New("the command line is empty")
+	}
+	if !filepath.IsAbs(c.Argv[0]) {
+		return Result{}, fmt.Errorf("program %q must be given by its absolute path", c.Argv[0])
+	}
+	if ctx.Err() != nil {
+		return Result{ExitCode: -1, Cancelled: true}, nil
+	}
+	return run(ctx, c)
+}
+
+// Available returns nil if commands can be observed here, and otherwise the
+// reason. Run makes the same check for itself.
+func Available() error { return available() }
+
+var available = sync.OnceValue(probe)
