@@ -1,0 +1,10 @@
+//go:build !darwin && !windows
+
+package cas
+
+import "os"
+
+func bootID() (string, error) {
+	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return string(id), err
+}
