@@ -17,6 +17,7 @@ var (
 	ErrClosed = errors.New("the store is closed")
 
 	errDamaged = fmt.Errorf("%w, so %w", ErrCorrupt, ErrNotFound)
+	errCleared = errors.New("the store was deleted during the write: write it again")
 	errIndex   = errors.New("the store's index is damaged")
 )
 

@@ -82,7 +82,8 @@ func (s *Store) makeRoot() (*os.Root, error) {
 	if s.closed.Load() {
 		return nil, ErrClosed
 	}
-	if err := os.MkdirAll(s.dir, dirMode); err != nil {
+	// MkdirAll says "exists" of a directory that is deleted while it looks.
+	if err := os.MkdirAll(s.dir, dirMode); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
 	return os.OpenRoot(s.dir)

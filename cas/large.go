@@ -25,6 +25,19 @@ func (s *Store) Put(r io.Reader) (Digest, error) {
 	return Sum(start), nil
 }
 
+// writeLarge can start over if the store is deleted under it, as a stream cannot.
+func (s *Store) writeLarge(data []byte) (err error) {
+	if s.Verify(Sum(data)) == nil {
+		return nil
+	}
+	for range maxAttempts {
+		if _, err = s.putLarge(bytes.NewReader(data)); !errors.Is(err, errCleared) && !errors.Is(err, os.ErrNotExist) {
+			break
+		}
+	}
+	return err
+}
+
 // putLarge spools r to a file before it takes the lock, so that a slow source
 // holds up nobody.
 func (s *Store) putLarge(r io.Reader) (Digest, error) {
@@ -86,7 +99,7 @@ func (t *txn) adopt(spool string, d Digest) error {
 	if err := t.root.Rename(spool, sl.file()); ignoreAbsent(err) != nil {
 		return err
 	} else if err != nil && replaced != d.Size {
-		return errors.New("the store was cleared during the write: write it again")
+		return errCleared
 	}
 	if err := t.syncDir(); err != nil {
 		return err

@@ -120,8 +120,11 @@ func (t *txn) drop(sl slot) error {
 	if sl.pack == 0 {
 		return t.remove(sl.file(), sl.size)
 	}
-	_, err := t.retire(sl)
-	return err
+	f, err := t.retire(sl)
+	if f == nil || err != nil {
+		return err
+	}
+	return t.store.sync(f)
 }
 
 func (t *txn) remove(name string, size int64) error {

@@ -61,10 +61,7 @@ func (s *Store) Write(b Batch) error {
 		return err
 	}
 	for _, data := range large {
-		if s.Verify(Sum(data)) == nil {
-			continue
-		}
-		if _, err := s.putLarge(bytes.NewReader(data)); err != nil {
+		if err := s.writeLarge(data); err != nil {
 			return err
 		}
 	}
