@@ -37,13 +37,14 @@ func (l *Ledger) Checkpoint(ctx context.Context, key ed25519.PrivateKey) (Checkp
 	if len(key) != ed25519.PrivateKeySize {
 		return Checkpoint{}, errors.New("a checkpoint needs an ed25519 private key")
 	}
-	end, err := l.Verify(ctx, VerifyOptions{})
+	public := key.Public().(ed25519.PublicKey)
+	end, err := l.Verify(ctx, VerifyOptions{Trusted: []ed25519.PublicKey{public}})
 	if err != nil {
 		return Checkpoint{}, fmt.Errorf("no checkpoint was made: %w", err)
 	}
 	c := Checkpoint{
 		Version: checkpointVersion, Seq: end.Rows, Hash: end.Hash,
-		At: time.Now().UTC().Truncate(time.Second), Key: keys.Format(key.Public().(ed25519.PublicKey)),
+		At: time.Now().UTC().Truncate(time.Second), Key: keys.Format(public),
 	}
 	signature := ed25519.Sign(key, c.message())
 	c.Signature = base64.RawURLEncoding.EncodeToString(signature)

@@ -118,7 +118,8 @@ func (c *chain) extend(r *Row) {
 	c.seq, c.hash = r.Seq, hex.EncodeToString(sum[:])
 }
 
-// MarshalJSON returns the row as it appears in an export.
+// MarshalJSON returns the row as it appears in an export. An encoder may
+// escape it anew, so hashes can be checked only on [Ledger.Export]'s own lines.
 func (r Row) MarshalJSON() ([]byte, error) { return r.appendLine(nil), nil }
 
 // UnmarshalJSON reads a row of an export.

@@ -11,6 +11,8 @@ import (
 	"sync"
 )
 
+const rootMask = "<root>"
+
 // Signature names a failure by its output, so that it can be recognised in
 // another worktree or a later run. root is the checkout in which it happened.
 //
@@ -19,13 +21,13 @@ import (
 func Signature(output []byte, root string) string {
 	n := normaliser()
 	text := n.escapes.ReplaceAllLiteralString(string(output), "")
-	text = maskDirectory(text, root, "<root>")
+	text = maskDirectory(text, root, rootMask)
 	text = maskDirectory(text, os.TempDir(), "/tmp")
 	lines := map[string]bool{}
 	for line := range strings.Lines(text) {
 		// What a carriage return overwrites is progress, which depends on timing.
 		line = strings.TrimRight(line, "\r\n")
-		line = strings.Join(strings.Fields(line[strings.LastIndexByte(line, '\r')+1:]), " ")
+		line = strings.TrimSpace(line[strings.LastIndexByte(line, '\r')+1:])
 		if line != "" && !n.noise.MatchString(line) {
 			lines[n.mask(line)] = true
 		}
@@ -82,10 +84,10 @@ var normaliser = sync.OnceValue(func() *rules {
 	return &rules{
 		escapes: re(`\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\(B)`),
 		// Progress, passes, seeds, and the scheduler's state in a dump.
-		noise: re(`^(?:=== (?:RUN|PAUSE|CONT|NAME) |--- (?:PASS|SKIP): |ok \S+ (?:\(cached\)|[\d.]+s)|PASS$|[✓✔√] |-test\.shuffle \d` +
+		noise: re(`^(?:=== (?:RUN|PAUSE|CONT|NAME) |--- (?:PASS|SKIP): |ok\s+\S+\s+(?:\(cached\)|[\d.]+s)|PASS$|[✓✔√] |-test\.shuffle \d` +
 			`|go: downloading |goroutine \d+ .*\]:$|runtime\.\S+\(.*\)$|\S*/src/runtime/\S+:\d+)`),
 		assertion:  re(`(?i)\b(?:got|want(?:ed)?|expected|actual|received|assert\w*|left|right)\b| [!=]= |^[-+] `),
-		tempPath:   re(`(?:[A-Z]:)?` + pathByte + `*[/\\](?:tmp|Temp|var/folders)[/\\]` + pathByte + `+`),
+		tempPath:   re(`(?:[A-Z]:|` + rootMask + `)?` + pathByte + `*[/\\](?:tmp|Temp|var/folders)[/\\]` + pathByte + `+`),
 		chosenName: re(`[/\\][a-z_-]+\.[a-z]{1,4}$`),
 		always: []rule{
 			{re(`^([\w./*()\[\]-]+)\([{}, .?_]*0x[0-9a-fx{}, .?_]*\)$`), "$1(<args>)"},
@@ -112,6 +114,9 @@ var normaliser = sync.OnceValue(func() *rules {
 func (n *rules) mask(line string) string {
 	if strings.ContainsAny(line, `/\`) {
 		line = n.tempPath.ReplaceAllStringFunc(line, func(path string) string {
+			if strings.HasPrefix(path, rootMask) {
+				return path
+			}
 			// The file's own name is kept, unless it looks generated.
 			if name := n.chosenName.FindString(path); name != "" && !strings.HasPrefix(name[1:], "tmp") {
 				return "<tmp>" + name
@@ -124,7 +129,8 @@ func (n *rules) mask(line string) string {
 	}
 	line = apply(n.always, line)
 	if !n.assertion.MatchString(line) {
-		line = apply(n.unlessAsserted, line)
+		// Columns are padded to fit the figures that are masked.
+		line = strings.Join(strings.Fields(apply(n.unlessAsserted, line)), " ")
 	}
 	return line
 }

@@ -74,26 +74,20 @@ func (l *Ledger) Verify(ctx context.Context, opts VerifyOptions) (Verified, erro
 	}
 	slices.SortStableFunc(checkpoints, func(a, b Checkpoint) int { return cmp.Compare(a.Seq, b.Seq) })
 
-	v := verifier{end: chain{hash: genesis}, ahead: checkpoints, projections: newProjections()}
+	v := verifier{end: chain{hash: genesis}, ahead: checkpoints, trusted: opts.Trusted, projections: newProjections()}
 	if err := l.db.Read(ctx, func(tx *sql.Tx) error { return v.run(ctx, tx) }); err != nil {
 		return Verified{}, err
 	}
-	result := Verified{Rows: v.end.seq, Hash: v.end.hash, Checkpoints: len(checkpoints)}
-	for _, c := range checkpoints {
-		if c.signedBy(opts.Trusted) {
-			result.Signed = c.Seq
-		} else {
-			result.Untrusted++
-		}
-	}
-	return result, nil
+	return Verified{Rows: v.end.seq, Hash: v.end.hash, Checkpoints: len(checkpoints), Untrusted: v.untrusted, Signed: v.signed}, nil
 }
 
 // verifier rebuilds the chain and the projections from the rows.
 type verifier struct {
 	end         chain
 	ahead       []Checkpoint // not reached yet, in order
-	matched     int64        // the row of the last checkpoint that held
+	trusted     []ed25519.PublicKey
+	signed      int64 // the row of the last trusted checkpoint that held
+	untrusted   int
 	projections projections
 }
 
@@ -148,13 +142,17 @@ func (v *verifier) step(r *Row) *BrokenError {
 
 // passCheckpoints compares the chain with the checkpoints made at its present end.
 func (v *verifier) passCheckpoints() *BrokenError {
+	unvouched := min(v.signed+1, v.end.seq)
 	for ; len(v.ahead) > 0 && v.ahead[0].Seq == v.end.seq; v.ahead = v.ahead[1:] {
 		c := v.ahead[0]
 		if c.Hash != v.end.hash {
-			first := min(v.matched+1, c.Seq)
-			return &BrokenError{first, DamageRewritten, fmt.Sprintf("rows %d to %d are not those signed by %s", first, c.Seq, c.describe())}
+			return &BrokenError{unvouched, DamageRewritten, fmt.Sprintf("rows %d to %d are not those signed by %s", unvouched, c.Seq, c.describe())}
 		}
-		v.matched = c.Seq
+		if c.signedBy(v.trusted) {
+			v.signed = c.Seq
+		} else {
+			v.untrusted++
+		}
 	}
 	return nil
 }
