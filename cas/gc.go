@@ -95,7 +95,11 @@ func (t *txn) clear(v *victim) error {
 			return err
 		}
 	}
-	if err := t.append(records, func(i int) uint16 { return stamps[i] }); err != nil {
+	err := t.append(records, func(i int) uint16 { return stamps[i] })
+	if diskFull(err) { // giving up this file's survivors makes space for the next one's
+		v.evict, err = append(v.evict, v.keep...), t.rotate()
+	}
+	if err != nil {
 		return err
 	}
 	for _, sl := range v.evict {
@@ -103,7 +107,11 @@ func (t *txn) clear(v *victim) error {
 			return err
 		}
 	}
-	t.closePack(v.pack)
+	// Idle readers keep packs open, which would keep their space taken.
+	if f, err := t.pack(v.pack); err == nil {
+		_ = f.Truncate(0) // or else it is freed when they next read
+		t.closePack(v.pack)
+	}
 	return t.remove(v.name, v.size)
 }
 

@@ -81,8 +81,9 @@ func (s *Store) acquire(lock *flock.Flock, deadline <-chan time.Time) error {
 		return err
 	case <-deadline:
 		go func() {
-			<-got
-			lock.Close()
+			if <-got == nil {
+				lock.Close()
+			}
 		}()
 		return s.busy()
 	}

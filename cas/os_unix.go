@@ -3,6 +3,7 @@
 package cas
 
 import (
+	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -22,6 +23,8 @@ func mapFile(f *os.File, size int64) ([]byte, error) {
 func unmap(mem []byte) {
 	_ = unix.Munmap(mem) // fails only if mem is nil
 }
+
+func diskFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
 
 func syncDir(open func(string) (*os.File, error), name string, sync func(*os.File) error) error {
 	dir, err := open(name)

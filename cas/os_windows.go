@@ -1,9 +1,11 @@
 package cas
 
 import (
+	"errors"
 	"os"
 	"strconv"
 
+	"golang.org/x/sys/windows"
 	"golang.org/x/sys/windows/registry"
 )
 
@@ -17,6 +19,8 @@ const (
 func mapFile(*os.File, int64) ([]byte, error) { return nil, nil }
 
 func unmap([]byte) {}
+
+func diskFull(err error) bool { return errors.Is(err, windows.ERROR_DISK_FULL) }
 
 // syncDir does nothing: NTFS journals names, and a directory cannot be flushed.
 func syncDir(func(string) (*os.File, error), string, func(*os.File) error) error { return nil }

@@ -61,3 +61,28 @@ func TestFullDiskDamagesNothing(t *testing.T) {
 	check(t, s.Write(Batch{Refs: []Ref{counter(1)}}))
 	wantRef(t, s, 1, "8")
 }
+
+func TestGCFreesAFullDisk(t *testing.T) {
+	dir := t.TempDir()
+	s := quick(open(t, dir, 0))
+	for i := range 100 {
+		put(t, s, blobOf(i, 1000))
+	}
+	idleReader, err := os.Open(files(t, dir, "*.pack")[0])
+	check(t, err)
+	defer idleReader.Close()
+	s.sync = func(f *os.File) error {
+		if filepath.Ext(f.Name()) == ".pack" {
+			return unix.ENOSPC
+		}
+		return nil
+	}
+
+	stats, err := s.GC(50_000)
+	check(t, err)
+	pinned, err := idleReader.Stat()
+	check(t, err)
+	if stats.After > 50_000 || pinned.Size() != 0 {
+		t.Fatalf("GC left %d bytes, and %d more in a pack that a reader has open", stats.After, pinned.Size())
+	}
+}
