@@ -150,7 +150,8 @@ func TestRowsReadsOneSnapshotAndStopsEarly(t *testing.T) {
 	for _, err := range l.Rows(t.Context(), Filter{}) {
 		check(t, err, l.Append(t.Context(), Row{Kind: KindFallback}))
 	}
-	for range l.Rows(t.Context(), Filter{}) {
+	for _, err := range l.Rows(t.Context(), Filter{}) {
+		check(t, err)
 		break
 	}
 	intact(t, l, 4)
