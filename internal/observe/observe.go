@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
@@ -82,6 +83,16 @@ func Run(ctx context.Context, c Command) (Result, error) {
 	}
 	if !filepath.IsAbs(c.Argv[0]) {
 		return Result{}, fmt.Errorf("program %q must be given by its absolute path", c.Argv[0])
+	}
+	for _, v := range c.Env {
+		if name, _, _ := strings.Cut(v, "="); strings.ContainsRune(v, 0) {
+			return Result{}, fmt.Errorf("variable %q holds a NUL byte, which no program can be given", name)
+		}
+	}
+	for _, path := range c.Ignore {
+		if !filepath.IsAbs(path) {
+			return Result{}, fmt.Errorf("ignored path %q must be absolute", path)
+		}
 	}
 	if ctx.Err() != nil {
 		return Result{ExitCode: -1, Cancelled: true}, nil

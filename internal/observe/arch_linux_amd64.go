@@ -1,0 +1,64 @@
+package observe
+
+import (
+	"maps"
+
+	"golang.org/x/sys/unix"
+)
+
+const nativeArch = unix.AUDIT_ARCH_X86_64
+
+// withLegacy adds the calls that newer architectures do without.
+func withLegacy(traps map[uint64]trap) map[uint64]trap {
+	maps.Copy(traps, map[uint64]trap{
+		unix.SYS_OPEN:      opens(byPath(0), 1),
+		unix.SYS_CREAT:     {handle: func(c *call) { c.open(byPath(0), unix.O_CREAT|unix.O_WRONLY|unix.O_TRUNC, false) }},
+		unix.SYS_GETDENTS:  {handle: listDirectory},
+		unix.SYS_READLINK:  readsLink(byPath(0)),
+		unix.SYS_STAT:      probes(byPath(0)),
+		unix.SYS_LSTAT:     probes(byPath(0).link()),
+		unix.SYS_ACCESS:    probes(byPath(0)),
+		unix.SYS_MKDIR:     makesDirectory(byPath(0)),
+		unix.SYS_MKNOD:     makesNode(byPath(0)),
+		unix.SYS_SYMLINK:   makesLink(byPath(1)),
+		unix.SYS_LINK:      links(byPath(0), byPath(1)),
+		unix.SYS_RENAME:    renames(byPath(0), byPath(1), none),
+		unix.SYS_UNLINK:    removes(byPath(0), func(*call) bool { return false }),
+		unix.SYS_RMDIR:     removes(byPath(0), func(*call) bool { return true }),
+		unix.SYS_CHMOD:     changesMode(byPath(0), 1),
+		unix.SYS_CHOWN:     rare(alters(byPath(0))),
+		unix.SYS_LCHOWN:    rare(alters(byPath(0).link())),
+		unix.SYS_UTIME:     alters(byPath(0)),
+		unix.SYS_UTIMES:    alters(byPath(0)),
+		unix.SYS_FUTIMESAT: alters(at(0, 1)),
+	})
+	return traps
+}
+
+// resumeWait is called when a signal reaches a thread. Even an ignored signal
+// wakes a traced thread, and a few calls then fail with EINTR where they would
+// have slept on. It has the kernel restart them unless a handler runs. A call
+// with a timeout is left to fail, because a restart would put its deadline off.
+func resumeWait(tid int) {
+	const restartUnlessHandled = 514 // ERESTARTNOHAND
+	var regs unix.PtraceRegs
+	if unix.PtraceGetRegs(tid, &regs) != nil || -regs.Rax != uint64(unix.EINTR) {
+		return
+	}
+	forever := false
+	switch regs.Orig_rax {
+	case unix.SYS_EPOLL_WAIT, unix.SYS_EPOLL_PWAIT:
+		forever = int32(regs.R10) < 0
+	case unix.SYS_EPOLL_PWAIT2, unix.SYS_SEMTIMEDOP:
+		forever = regs.R10 == 0
+	case unix.SYS_RT_SIGTIMEDWAIT:
+		forever = regs.Rdx == 0
+	case unix.SYS_SEMOP:
+		forever = true
+	}
+	if forever {
+		regs.Rax = restartUnlessHandled
+		regs.Rax = -regs.Rax
+		_ = unix.PtraceSetRegs(tid, &regs) // It may have been killed.
+	}
+}
