@@ -1,0 +1,158 @@
+package cache
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/tollgate-ci/tollgate/cas"
+)
+
+// Anchor says what an input's path is relative to.
+type Anchor uint8
+
+// The anchors.
+const (
+	InCheckout Anchor = iota // the checkout's root
+	InHome                   // the user's home
+	Absolute                 // nothing
+	Beside                   // the root again, for a path that starts with ".."
+	Above                    // every ancestor of the root
+)
+
+// Use says which aspect of a path an input stands for.
+type Use uint8
+
+// The uses.
+const (
+	Content  Use = iota // its type; a file's bytes and exec bit; a symlink's text
+	Followed            // as Content, of what it leads to
+	Listing             // a directory's names and their types
+	Presence            // only whether it exists
+	Product             // nothing: the unit left it behind
+)
+
+// Input is one thing on disk that a verdict rests on, named so that it means
+// the same in any checkout.
+type Input struct {
+	Anchor Anchor
+	Path   string // with forward slashes
+	Use    Use
+	// Made marks a directory that the unit makes itself, so that being absent
+	// and being left over from an earlier attempt are the same.
+	Made bool
+	// Only narrows a listing to names with these space-separated suffixes.
+	Only string
+	// Except leaves these slash-separated names out of a listing.
+	Except string
+}
+
+// String names the input for people.
+func (in Input) String() string {
+	switch in.Anchor {
+	case InHome:
+		return "~/" + in.Path
+	case Above:
+		return in.Path + " above the checkout"
+	}
+	return in.Path
+}
+
+// Kind is the type of thing found at an input.
+type Kind uint8
+
+// The kinds.
+const (
+	Absent Kind = iota
+	File
+	Executable
+	Directory
+	Symlink
+	Special
+	Unreadable
+)
+
+// State is the content of an input.
+type State struct {
+	Kind Kind
+	Sum  cas.Hash
+}
+
+// Fact is an input with the state that it had.
+type Fact struct {
+	Input
+	State State
+}
+
+// change says how the input differs now from the fact.
+func (f Fact) change(now State) string {
+	name := f.String()
+	switch {
+	case f.State.Kind == Absent:
+		return name + " was created"
+	case now.Kind == Absent:
+		return name + " is gone"
+	case f.Use == Listing && f.State.Kind == now.Kind:
+		return "the entries of " + name + " changed"
+	case f.State.Sum == now.Sum && (now.Kind == File || now.Kind == Executable):
+		return "the exec bit of " + name + " changed"
+	}
+	return name + " changed"
+}
+
+// sortFacts puts facts in their one canonical order, without repeats.
+func sortFacts(facts []Fact) []Fact {
+	slices.SortFunc(facts, func(a, b Fact) int {
+		if c := cmp.Or(cmp.Compare(a.Anchor, b.Anchor), strings.Compare(a.Path, b.Path)); c != 0 {
+			return c
+		}
+		var x, y encoder
+		encodeFact(&x, a)
+		encodeFact(&y, b)
+		return slices.Compare(x, y)
+	})
+	return slices.Compact(facts)
+}
+
+func inputsOf(facts []Fact) []Input {
+	inputs := make([]Input, len(facts))
+	for i, f := range facts {
+		inputs[i] = f.Input
+	}
+	return inputs
+}
+
+func encodeInput(e *encoder, in Input) {
+	e.int(int64(in.Anchor))
+	e.string(in.Path)
+	e.int(int64(in.Use))
+	e.bool(in.Made)
+	e.string(in.Only)
+	e.string(in.Except)
+}
+
+func decodeInput(d *decoder) Input {
+	in := Input{Anchor: Anchor(d.int()), Path: d.string(), Use: Use(d.int()), Made: d.bool(), Only: d.string(), Except: d.string()}
+	if in.Anchor > Above || in.Use > Product {
+		d.err = errDamaged
+	}
+	return in
+}
+
+func encodeState(e *encoder, s State) {
+	e.int(int64(s.Kind))
+	e.raw(s.Sum[:])
+}
+
+func decodeState(d *decoder) State {
+	s := State{Kind: Kind(d.int())}
+	d.raw(s.Sum[:])
+	return s
+}
+
+func encodeFact(e *encoder, f Fact) {
+	encodeInput(e, f.Input)
+	encodeState(e, f.State)
+}
+
+func decodeFact(d *decoder) Fact { return Fact{decodeInput(d), decodeState(d)} }

@@ -1,0 +1,85 @@
+package cache
+
+import (
+	"errors"
+	"iter"
+	"slices"
+
+	"github.com/tollgate-ci/tollgate/cas"
+)
+
+// recentSets is how many sets of paths an identity keeps. Fewer, and lanes whose
+// attempts take different routes evict one another; more, and each miss hashes
+// the inputs of more dead sets.
+const recentSets = 16
+
+// Hit is admitted evidence, and the observed inputs that it rests on.
+type Hit struct {
+	Evidence *Evidence
+	Facts    []Fact
+	// Output is what the attempt printed. See Place.Relocate.
+	Output []byte
+}
+
+// ErrMiss means that no attempt is known on a unit's present inputs.
+var ErrMiss = errors.New("no evidence for these inputs")
+
+// Lookup finds evidence for a unit. The error is ErrMiss, or else says which
+// condition the evidence on these very inputs failed. No damage to the store
+// gives anything but an error.
+func (v *View) Lookup(id Identity) (*Hit, error) {
+	reason := ErrMiss
+	for key, facts := range v.keys(v.Sum(id)) {
+		stored, err := v.c.store.Ref(key)
+		if err != nil {
+			continue
+		}
+		hit, err := v.c.admit(key, stored)
+		if err == nil {
+			hit.Facts = facts
+			return hit, nil
+		}
+		if _, ok := errors.AsType[*contradiction](err); ok {
+			return nil, err // An older pass by another route is no better.
+		}
+		reason = err
+	}
+	return nil, reason
+}
+
+// keys yields the present key of each recent set of paths, newest first.
+func (v *View) keys(identity cas.Hash) iter.Seq2[cas.Hash, []Fact] {
+	return func(yield func(cas.Hash, []Fact) bool) {
+		stored, _ := v.c.store.Ref(identity)
+		for _, paths := range decodeList(newDecoder(stored), decodeDigest) {
+			data, err := v.c.store.Get(paths)
+			d := newDecoder(data)
+			inputs := decodeList(d, decodeInput)
+			if err != nil || d.err != nil {
+				continue
+			}
+			if facts := v.Facts(inputs); !yield(keyOf(identity, paths, facts), facts) {
+				return
+			}
+		}
+	}
+}
+
+// bind returns the key of facts under an identity, and the encoded set of paths.
+func bind(identity cas.Hash, facts []Fact) (key cas.Hash, paths []byte) {
+	var e encoder
+	encodeList(&e, inputsOf(facts), encodeInput)
+	return keyOf(identity, cas.Sum(e), facts), e
+}
+
+// addPaths makes a set of paths the identity's newest.
+func addPaths(batch *cas.Batch, identity cas.Hash, paths []byte) {
+	digest := cas.Sum(paths)
+	batch.Blobs = append(batch.Blobs, paths)
+	batch.Refs = append(batch.Refs, cas.Ref{Key: identity, Merge: func(old []byte) []byte {
+		others := slices.DeleteFunc(decodeList(newDecoder(old), decodeDigest), func(d cas.Digest) bool { return d == digest })
+		var e encoder
+		encodeList(&e, append([]cas.Digest{digest}, others[:min(len(others), recentSets-1)]...), encodeDigest)
+		return e
+	}})
+}

@@ -1,0 +1,36 @@
+package cache
+
+import "github.com/tollgate-ci/tollgate/cas"
+
+// Recall returns what Remember kept for id, if its inputs are as they were.
+func (v *View) Recall(id Identity) ([]byte, bool) {
+	for key := range v.keys(v.Sum(id)) {
+		if data, err := readBlobRef(v.c.store, key); err == nil {
+			return data, true
+		}
+	}
+	return nil, false
+}
+
+// Remember keeps data that was derived from inputs since the view settled, such
+// as a workspace's graph. It keeps nothing if they have moved meanwhile. Such
+// data is unsigned and never leaves this host.
+func (v *View) Remember(id Identity, inputs []Input, data []byte) error {
+	facts := sortFacts(v.Facts(inputs))
+	if _, moved := v.Moved(inputs, v.c.View()); moved {
+		return nil
+	}
+	for _, in := range inputs {
+		// A listing is read after the tool has read it, so only its stamp can
+		// show that the two saw the same.
+		if in.Use == Listing && writtenAfter(v.sight(in).stamp, v.since) {
+			return nil
+		}
+	}
+	identity := v.Sum(id)
+	key, paths := bind(identity, facts)
+	var batch cas.Batch
+	addBlobRef(&batch, key, data)
+	addPaths(&batch, identity, paths)
+	return v.c.store.Write(batch)
+}

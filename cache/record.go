@@ -1,0 +1,67 @@
+package cache
+
+import "github.com/tollgate-ci/tollgate/cas"
+
+// Result is a finished attempt, ready to be kept.
+type Result struct {
+	Identity Identity
+	Facts    []Fact // from Seal
+	// Evidence needs all but Key, Log and Root.
+	Evidence Evidence
+	Output   []byte
+	// Doubt says why a pass must not be reused, if it must not.
+	Doubt error
+}
+
+// Revocation is evidence that a result contradicted.
+type Revocation struct {
+	Result  int // its index among the results
+	Key     cas.Hash
+	Attempt string // the attempt that had passed
+}
+
+// Key returns the digest of everything that the attempt depended on.
+func (v *View) Key(r Result) cas.Hash {
+	key, _ := bind(v.Sum(r.Identity), r.Facts)
+	return key
+}
+
+// Record keeps attempts that began from this view, with one sync. A pass without
+// doubt becomes evidence. Any other outcome contradicts all evidence on the same
+// inputs. Leave out attempts that were cancelled.
+func (v *View) Record(results ...Result) (revoked []Revocation, err error) {
+	if len(results) == 0 {
+		return nil, nil
+	}
+	var batch cas.Batch
+	described := map[*Group]bool{}
+	for i, r := range results {
+		identity := v.Sum(r.Identity)
+		key, paths := bind(identity, r.Facts)
+		ev := r.Evidence
+		ev.Root, ev.Log = v.c.place.Root, cas.Sum(r.Output)
+		v.describe(&batch, r, described)
+		if ev.Outcome == Pass {
+			if r.Doubt == nil {
+				batch.Blobs = append(batch.Blobs, r.Output)
+				batch.Refs = append(batch.Refs, v.c.sign(key, ev))
+				addPaths(&batch, identity, paths)
+			}
+			continue
+		}
+		// A failure often stops early, and so touches fewer paths than the pass
+		// that it contradicts. Strike out every key that Lookup would try.
+		batch.Refs = append(batch.Refs, v.c.sign(key, ev))
+		for key := range v.keys(identity) {
+			stored, err := v.c.store.Ref(key)
+			if err != nil {
+				continue
+			}
+			batch.Refs = append(batch.Refs, v.c.sign(key, ev))
+			if hit, err := v.c.admit(key, stored); err == nil {
+				revoked = append(revoked, Revocation{i, key, hit.Evidence.Attempt})
+			}
+		}
+	}
+	return revoked, v.c.store.Write(batch)
+}

@@ -1,0 +1,244 @@
+package cache
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tollgate-ci/tollgate/cache/footprint"
+	"github.com/tollgate-ci/tollgate/cas"
+)
+
+// neutralLimit bounds the files searched for the checkout's root. Shims and
+// launchers are small; a larger file that embeds the root is merely a miss.
+const neutralLimit = 256 << 10
+
+// View is the disk as first seen from some moment on. It looks at each input
+// once, so take a new View after anything has written. It is safe for
+// concurrent use.
+type View struct {
+	c     *Cache
+	since time.Time
+
+	mu   sync.Mutex
+	seen map[Input]sighting
+
+	groupMu sync.Mutex
+	groups  map[*Group]*manifest
+}
+
+// sighting is a state, with the version of the file that had it.
+type sighting struct {
+	state State
+	stamp footprint.Stamp
+	link  int64 // the change time of the symlink followed to it, if any
+}
+
+// View starts a fresh look at the disk.
+func (c *Cache) View() *View {
+	return &View{c: c, since: time.Now(), seen: map[Input]sighting{}, groups: map[*Group]*manifest{}}
+}
+
+// Settle must return before a tool reads what the view will later vouch for.
+func (v *View) Settle() { footprint.Settle(v.since) }
+
+// State returns the content of an input.
+func (v *View) State(in Input) State { return v.sight(in).state }
+
+// Facts returns the content of many inputs.
+func (v *View) Facts(inputs []Input) []Fact {
+	facts := make([]Fact, len(inputs))
+	share := max(256, len(inputs)/runtime.GOMAXPROCS(0)+1)
+	fill := func(from int) {
+		for i := from; i < min(from+share, len(inputs)); i++ {
+			facts[i] = Fact{inputs[i], v.State(inputs[i])}
+		}
+	}
+	var wg sync.WaitGroup
+	for from := share; from < len(inputs); from += share {
+		wg.Go(func() { fill(from) })
+	}
+	fill(0)
+	wg.Wait()
+	return facts
+}
+
+// Moved returns an input that was written since the view began, even if it was
+// put back. now is a view begun after the work that relied on this one.
+func (v *View) Moved(inputs []Input, now *View) (Input, bool) {
+	for _, in := range inputs {
+		was, is := v.sight(in), now.sight(in)
+		if was.state != is.state {
+			return in, true
+		}
+		if !was.stamp.Mode.IsDir() && (was != is || writtenAfter(is.stamp, v.since)) {
+			return in, true
+		}
+	}
+	return Input{}, false
+}
+
+// writtenAfter discounts a change time far in the future, which comes from
+// another clock and would otherwise bar a file for good.
+func writtenAfter(s footprint.Stamp, t time.Time) bool {
+	return s.ChangedSince(t) && !s.ChangedSince(time.Now().Add(time.Minute))
+}
+
+func (v *View) sight(in Input) sighting {
+	v.mu.Lock()
+	s, ok := v.seen[in]
+	v.mu.Unlock()
+	if ok {
+		return s
+	}
+	s = v.look(in)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if first, ok := v.seen[in]; ok {
+		return first
+	}
+	v.seen[in] = s
+	return s
+}
+
+func (v *View) look(in Input) sighting {
+	switch {
+	case in.Use == Product:
+		return sighting{}
+	case in.Anchor == Above:
+		return sighting{state: v.lookAbove(in)}
+	}
+	path := v.c.place.locate(in)
+	var s sighting
+	var err error
+	s.stamp, err = footprint.Lstat(path)
+	if in.Use != Content && in.Use != Presence && s.stamp.Mode&os.ModeSymlink != 0 {
+		s.link = s.stamp.Ctime
+		if target, evalErr := filepath.EvalSymlinks(path); evalErr == nil {
+			s.stamp, err = footprint.Lstat(target)
+		}
+	}
+	if err == nil {
+		s.state, err = v.read(in, path, s.stamp)
+	}
+	if err != nil {
+		s.state = State{Kind: Unreadable}
+	}
+	return s
+}
+
+// lookAbove sums up what an upward search for the input would meet.
+func (v *View) lookAbove(in Input) State {
+	var met encoder
+	for _, dir := range v.c.place.ancestors() {
+		if s := v.State(Input{Anchor: Absolute, Path: filepath.ToSlash(filepath.Join(dir, in.Path)), Use: in.Use}); s.Kind != Absent {
+			encodeState(&met, s)
+		}
+	}
+	if met == nil {
+		return State{}
+	}
+	return State{Special, cas.Sum(met).Hash}
+}
+
+func (v *View) read(in Input, path string, stamp footprint.Stamp) (State, error) {
+	table, place := v.c.stampsFor(in)
+	switch mode := stamp.Mode; {
+	case !stamp.Exists:
+		return stateOf(in, stamp, nil), nil
+	case in.Use == Presence:
+		return State{Kind: Special}, nil
+	case mode.IsRegular():
+		sum, err := table.digest(path, stamp, func() (cas.Hash, error) { return hashFile(path, stamp, place) })
+		if mode&0o100 != 0 {
+			return State{Executable, sum}, err
+		}
+		return State{File, sum}, err
+	case mode&os.ModeSymlink != 0:
+		target, err := os.Readlink(path)
+		return State{Symlink, hashText(place.Neutral(target))}, err
+	case mode.IsDir() && in.Use == Listing:
+		sum, err := table.digest(path+"\x00"+in.Only+"\x00"+in.Except, stamp, func() (cas.Hash, error) {
+			entries, err := list(path)
+			return hashListing(in, entries), err
+		})
+		return State{Directory, sum}, err
+	}
+	return stateOf(in, stamp, nil), nil
+}
+
+// stateOf gives the state of what needs no reading: an absent path, a special
+// file, or a directory with known entries.
+func stateOf(in Input, stamp footprint.Stamp, entries []footprint.Entry) State {
+	switch {
+	case !stamp.Exists && !in.Made:
+		return State{}
+	case in.Use == Presence || stamp.Exists && !stamp.Mode.IsDir():
+		return State{Kind: Special}
+	case in.Use == Listing:
+		return State{Directory, hashListing(in, entries)}
+	}
+	return State{Kind: Directory}
+}
+
+var errWritten = errors.New("written while it was read")
+
+func hashFile(path string, stamp footprint.Stamp, place Place) (sum cas.Hash, err error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return sum, err
+	}
+	defer f.Close()
+	h := cas.NewHasher()
+	if stamp.Size <= neutralLimit {
+		data := make([]byte, stamp.Size)
+		if _, err = io.ReadFull(f, data); err == nil {
+			_, err = io.WriteString(h, place.Neutral(string(data)))
+		}
+	} else if _, err = io.WriteString(h, "raw:"); err == nil {
+		_, err = io.Copy(h, f)
+	}
+	if err != nil {
+		return sum, err
+	}
+	if info, err := f.Stat(); err != nil || footprint.Of(info) != stamp {
+		return sum, errWritten
+	}
+	h.Sum(sum[:0])
+	return sum, nil
+}
+
+func hashText(text string) cas.Hash { return cas.Sum([]byte(text)).Hash }
+
+func list(dir string) ([]footprint.Entry, error) {
+	found, err := os.ReadDir(dir)
+	entries := make([]footprint.Entry, len(found))
+	for i, e := range found {
+		entries[i] = footprint.Entry{Name: e.Name(), Type: e.Type()}
+	}
+	return entries, err
+}
+
+func hashListing(in Input, entries []footprint.Entry) cas.Hash {
+	only, except := strings.Fields(in.Only), strings.Split(in.Except, "/")
+	var e encoder
+	for _, entry := range entries {
+		if _, own := slices.BinarySearch(except, entry.Name); own {
+			continue
+		}
+		if len(only) > 0 && !slices.ContainsFunc(only, func(suffix string) bool { return strings.HasSuffix(entry.Name, suffix) }) {
+			continue
+		}
+		e.string(entry.Name)
+		if entry.Name != gitName { // A directory in a clone, a file in a worktree.
+			e.int(int64(entry.Type))
+		}
+	}
+	return cas.Sum(e).Hash
+}

@@ -1,0 +1,149 @@
+package gates
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/tollgate-ci/tollgate/cache"
+	"github.com/tollgate-ci/tollgate/cache/footprint"
+	"github.com/tollgate-ci/tollgate/internal/observe"
+	"github.com/tollgate-ci/tollgate/ledger"
+	"github.com/tollgate-ci/tollgate/oracle"
+)
+
+// defaultTimeout bounds a unit whose gate sets no timeout.
+const defaultTimeout = time.Hour
+
+// attempt is one execution of a unit.
+type attempt struct {
+	r *run
+	*unit
+	command *oracle.Command
+	// built is set once a builder has begun the attempt and vouched for its sources.
+	built bool
+	cost  cost
+	// also holds inputs known apart from the footprint.
+	also []cache.Fact
+	seen observation
+	// doubt says why a pass must not be reused.
+	doubt error
+}
+
+// begin records that attempts are about to run.
+func (r *run) begin(ctx context.Context, attempts ...*attempt) error {
+	var rows []ledger.Row
+	for _, a := range attempts {
+		a.Attempt, a.Source = ledger.NewID(), Executed
+		row := a.row(ledger.KindStart, a.Reason)
+		row.Input = a.tree.view.Sum(a.identity).String()
+		rows = append(rows, row)
+	}
+	if err := r.journal.commit(ctx, rows...); err != nil {
+		return err
+	}
+	for _, a := range attempts {
+		r.emit(Event{Kind: Started, Unit: a.Unit})
+	}
+	return nil
+}
+
+// execute runs the attempt's command, and records the outcome.
+func (a *attempt) execute(ctx context.Context) error {
+	r := a.r
+	if !a.built {
+		if err := r.begin(ctx, a); err != nil {
+			return err
+		}
+	}
+	err := a.run(ctx, true)
+	if why := a.seen.Unobserved; err == nil && a.seen.Aborted {
+		aborted := a.row(ledger.KindFinish, why)
+		aborted.Outcome, aborted.Wall, aborted.CPU = ledger.Aborted, a.seen.Wall, a.seen.CPU
+		r.journal.add(aborted)
+		if err := r.begin(ctx, a); err != nil {
+			return err
+		}
+		err = a.run(ctx, false)
+		a.seen.Unobserved = why
+	}
+	if err != nil {
+		a.Outcome, a.Ended = ledger.Fail, "it could not be started: "+err.Error()
+	}
+	a.cost.add(a.seen.Result)
+	if a.seen.Footprint == nil || len(a.seen.Footprint.Written) > 0 {
+		r.reportWrite()
+	}
+	if why := a.seen.Unobserved; why != "" {
+		r.journal.add(a.row(ledger.KindFallback, "ran unobserved: "+why))
+	}
+	return r.record(ctx, a)
+}
+
+func (a *attempt) run(ctx context.Context, observed bool) (err error) {
+	timeout := cmp.Or(a.gate.Timeout, defaultTimeout)
+	limited, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
+	defer cancel()
+	a.seen, err = a.r.observe(limited, a.setting, *a.command, observed)
+	a.output = output{file: a.seen.log}
+	switch res := a.seen.Result; {
+	case res.Cancelled && errors.Is(context.Cause(limited), errTimeout):
+		a.Outcome, a.Ended = ledger.Timeout, fmt.Sprintf("timed out after %s", timeout)
+	case res.Cancelled:
+		a.Outcome, err = ledger.Cancelled, nil
+	case res.Signal != "":
+		a.Outcome, a.Ended = ledger.Signalled, "killed by "+res.Signal
+	case res.ExitCode != 0:
+		a.Outcome, a.Ended = ledger.Fail, fmt.Sprintf("exit code %d", res.ExitCode)
+		if res.ExitCode == 127 {
+			a.MissingTool = missingTool(a.gate.Run, a.output.clip(signatureLimit))
+		}
+	default:
+		a.Outcome = ledger.Pass
+	}
+	return err
+}
+
+// observation is one command's run.
+type observation struct {
+	observe.Result
+	began time.Time
+	log   string // the file that holds its output
+}
+
+// observe runs a command with a temporary directory of its own.
+func (r *run) observe(ctx context.Context, s *setting, c oracle.Command, observed bool) (seen observation, err error) {
+	seen.began = time.Now()
+	tmp, err := r.scratch.mkdir()
+	if err != nil {
+		return seen, err
+	}
+	defer func() { _ = removeAll(tmp) }() // Report.Close tries again.
+	seen.log = tmp + ".log"
+	cmd := r.command(c, s.env, tmp)
+	log, err := os.Create(seen.log)
+	if err != nil {
+		return seen, err
+	}
+	defer log.Close()
+	// Through a pipe, because "> /dev/stderr" would truncate a file.
+	var copying sync.WaitGroup
+	defer copying.Wait()
+	if cmd.Stdout, err = pipeTo(log, &copying); err != nil {
+		return seen, err
+	}
+	defer cmd.Stdout.Close()
+	cmd.Stderr, cmd.Observe, cmd.Ignore = cmd.Stdout, observed, []string{filepath.Dir(tmp)}
+	for _, dir := range s.caches {
+		resolved, _ := filepath.EvalSymlinks(dir)
+		cmd.Ignore = append(cmd.Ignore, dir, cmp.Or(resolved, dir))
+	}
+	footprint.Settle(seen.began)
+	seen.Result, err = observe.Run(ctx, cmd)
+	return seen, err
+}

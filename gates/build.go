@@ -1,0 +1,113 @@
+package gates
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tollgate-ci/tollgate/cache/footprint"
+	"github.com/tollgate-ci/tollgate/ledger"
+	"github.com/tollgate-ci/tollgate/oracle"
+)
+
+// batchSize is how many units one build serves. Fewer, and the tool loads its
+// graph more often; more, and more test binaries lie on disk at once.
+const batchSize = 200
+
+var errTimeout = errors.New("timed out")
+
+// executeUnits runs a gate's misses, in order as far as capacity allows.
+func (r *run) executeUnits(ctx context.Context, units []*unit) error {
+	for len(units) > 0 && ctx.Err() == nil {
+		shared := units[0].setting
+		var batch []*attempt
+		units = slices.DeleteFunc(units, func(u *unit) bool {
+			take := u.setting == shared && (shared.builder == nil || len(batch) < batchSize)
+			if take {
+				batch = append(batch, &attempt{r: r, unit: u, command: u.spec.Command})
+			}
+			return take
+		})
+		if err := r.executeBatch(ctx, shared, batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) executeBatch(ctx context.Context, s *setting, batch []*attempt) error {
+	if s.builder != nil {
+		host := &toolHost{r: r, env: s.env}
+		defer host.clean()
+		if err := r.build(ctx, host, s, batch); err != nil {
+			return err
+		}
+	}
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	for _, a := range batch {
+		if a.command == nil || a.Outcome != "" {
+			continue
+		}
+		if r.slots.Acquire(ctx, 1) != nil {
+			return nil
+		}
+		wg.Go(func() {
+			defer r.slots.Release(1)
+			if err := a.execute(ctx); err != nil {
+				r.stop(err)
+			}
+		})
+	}
+	return nil
+}
+
+// build does a batch's shared work, and finishes the attempts that need no more.
+func (r *run) build(ctx context.Context, host *toolHost, s *setting, batch []*attempt) error {
+	if r.slots.Acquire(ctx, 1) != nil {
+		return nil
+	}
+	defer r.slots.Release(1)
+	began := time.Now()
+	if err := r.begin(ctx, batch...); err != nil {
+		return err
+	}
+	footprint.Settle(began)
+	pins := &pinner{r: r, setting: s, host: host, pins: map[*oracle.Node]*pin{}}
+	b := oracle.Build{Host: host, Timeout: s.gate.Timeout, Pin: pins.pin}
+	for _, a := range batch {
+		b.Units = append(b.Units, a.spec)
+	}
+	// Compiling is not the unit's running time, but must not hang for ever.
+	limited, cancel := context.WithTimeoutCause(ctx, max(defaultTimeout, s.gate.Timeout), errTimeout)
+	defer cancel()
+	built, err := s.builder.Build(limited, b)
+
+	check := s.tree.view.Check(began)
+	pinErr := pins.verify(check)
+	var finished []*attempt
+	for i, a := range batch {
+		n := time.Duration(len(batch))
+		a.cost = cost{host.cost.wall / n, host.cost.cpu / n, host.cost.peak}
+		a.doubt = check.Group(a.identity.Declared)
+		pins.apply(a)
+		switch {
+		case err != nil:
+			a.Outcome = ledger.Cancelled
+		case built[i].Failed:
+			a.Outcome, a.output = ledger.Fail, textOutput(built[i].Output)
+		case built[i].Then == nil:
+			a.Outcome, a.output = ledger.Pass, textOutput(built[i].Output)
+		default:
+			a.command, a.built = built[i].Then, true
+			continue
+		}
+		finished = append(finished, a)
+	}
+	if ctx.Err() != nil {
+		err = nil
+	}
+	return errors.Join(err, pinErr, r.record(ctx, finished...))
+}

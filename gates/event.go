@@ -1,0 +1,23 @@
+package gates
+
+// EventKind says what happened.
+type EventKind int
+
+// The kinds of event.
+const (
+	// Listed adds Count units to the run.
+	Listed EventKind = iota
+	// Started and Finished are about Unit. A reused unit is only Finished.
+	Started
+	Finished
+	// Noted carries Text.
+	Noted
+)
+
+// Event is a step of a run. Its Unit must not be kept past the call unless it is Finished.
+type Event struct {
+	Kind  EventKind
+	Unit  *Unit
+	Count int
+	Text  string
+}

@@ -1,0 +1,78 @@
+// Package gates takes one run from start to finish: it plans the units of a
+// checkout, reuses what evidence allows, executes the rest under observation,
+// and records every attempt and decision in the ledger.
+package gates
+
+import (
+	"context"
+
+	"github.com/tollgate-ci/tollgate/ledger"
+	"github.com/tollgate-ci/tollgate/oracle"
+	"github.com/tollgate-ci/tollgate/oracle/golang"
+)
+
+// Stacks returns the toolchains that are detected by default.
+func Stacks() []oracle.Stack {
+	return []oracle.Stack{
+		golang.Stack{},
+	}
+}
+
+// Options describe a run.
+type Options struct {
+	// Dir is any directory of the checkout.
+	Dir string
+	// Env is the caller's environment. Nil means this process's.
+	Env []string
+	// Stacks are the toolchains to detect. Nil means Stacks().
+	Stacks []oracle.Stack
+
+	// Gates limits the run to these and what they need.
+	Gates []string
+	// Force executes every unit, whatever evidence there is.
+	Force bool
+	// FailFast ends the run at its first failure.
+	FailFast bool
+	// Base is the commit that the change is measured against. By default that is
+	// the merge base with the target.
+	Base string
+
+	// WorkUnit names the change. By default it is the branch.
+	WorkUnit string
+	// Stage is by default prep, or ad hoc if Gates is set.
+	Stage ledger.Stage
+	// Estimate is how many runs the work unit is expected to take, or zero.
+	Estimate int
+
+	// Progress, if set, receives events, one at a time.
+	Progress func(Event)
+}
+
+// Run gates a checkout as it is on disk. A gate that fails is not an error: see
+// the report's Outcome. The report must be closed.
+func Run(ctx context.Context, o Options) (*Report, error) {
+	r, err := open(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	return r.finish(r.execute(ctx))
+}
+
+// Plan reports what Run would do, and runs no gate. The report must be closed.
+func Plan(ctx context.Context, o Options) (*Report, error) {
+	r, err := open(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	return r.finish(r.forecast(ctx, false))
+}
+
+// Survey is Plan as if every file had changed, so that the report's Unobserved
+// lists all that no unit is known to read.
+func Survey(ctx context.Context, o Options) (*Report, error) {
+	r, err := open(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	return r.finish(r.forecast(ctx, true))
+}

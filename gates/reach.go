@@ -1,0 +1,119 @@
+package gates
+
+import (
+	"slices"
+
+	"github.com/tollgate-ci/tollgate/cache"
+	"github.com/tollgate-ci/tollgate/internal/config"
+	"github.com/tollgate-ci/tollgate/internal/git"
+	"github.com/tollgate-ci/tollgate/internal/paths"
+	"github.com/tollgate-ci/tollgate/oracle"
+)
+
+func allChanged(files []string) []git.Change {
+	changes := make([]git.Change, len(files))
+	for i, file := range files {
+		changes[i] = git.Change{Path: file, Kind: git.Modified}
+	}
+	return changes
+}
+
+// trace gives each unit its chain, along declared and observed edges, and
+// returns the changed paths that nothing answers for. When only some gates ran
+// that cannot be known, and it returns none.
+func (r *run) trace(changes []git.Change) (unobserved []string) {
+	if len(changes) == 0 {
+		return nil
+	}
+	var changed, deleted []string
+	for _, c := range changes {
+		if c.Kind == git.Deleted {
+			deleted = append(deleted, c.Path)
+		} else {
+			changed = append(changed, c.Path)
+		}
+	}
+	t := tracer{Reach: oracle.NewReach(changed, deleted), observed: map[string]bool{}, visited: map[*oracle.Node]bool{}}
+	var blind []string
+	for _, g := range r.gates {
+		for _, u := range g.units {
+			t.node(u.spec.Node)
+			if u.Chain = t.unit(u); u.blind {
+				blind = append(blind, u.dir)
+			}
+		}
+	}
+	if len(r.Gates) > 0 {
+		return nil
+	}
+	return slices.DeleteFunc(changed, func(path string) bool {
+		return t.observed[path] || path == config.FileName || r.config.IsInert(path) || r.owned(path) ||
+			slices.ContainsFunc(blind, func(dir string) bool { return paths.Within(dir, path) })
+	})
+}
+
+func (r *run) owned(path string) bool {
+	for _, workspaces := range r.first.workspaces {
+		if slices.ContainsFunc(workspaces, func(w *oracle.Workspace) bool { return w.Owns != nil && w.Owns(path) }) {
+			return true
+		}
+	}
+	return false
+}
+
+type tracer struct {
+	*oracle.Reach
+	observed map[string]bool
+	visited  map[*oracle.Node]bool
+}
+
+// see notes that something depends on path, and returns the change that covers it.
+func (t tracer) see(path string) string {
+	changed, ok := t.Changed(path)
+	if ok {
+		t.observed[changed] = true
+	}
+	return changed
+}
+
+func (t tracer) node(n *oracle.Node) {
+	if n == nil || t.visited[n] {
+		return
+	}
+	t.visited[n] = true
+	for _, file := range n.Files {
+		t.see(file)
+	}
+	for _, dep := range n.Deps {
+		t.node(dep)
+	}
+}
+
+// unit returns the unit's chain, and notes all that it was seen to use.
+func (t tracer) unit(u *unit) []string {
+	var direct string
+	inputs := slices.Clone(u.declared)
+	for _, f := range u.facts {
+		inputs = append(inputs, f.Input)
+	}
+	for _, in := range inputs {
+		if in.Anchor != cache.InCheckout {
+			continue
+		}
+		changed := t.see(in.Path)
+		if in.Use == cache.Listing && changed == "" {
+			changed, _ = t.DeletedFrom(in.Path)
+		}
+		if direct == "" && in.Use != cache.Product {
+			direct = changed
+		}
+	}
+	chain := t.Chain(u.spec.Node)
+	switch {
+	case chain != nil && len(chain) > 1:
+		return append(slices.Clone(chain[:len(chain)-1]), u.ID())
+	case direct != "":
+		return []string{direct, u.ID()}
+	}
+	return nil
+}

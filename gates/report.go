@@ -1,0 +1,105 @@
+package gates
+
+import (
+	"io"
+	"time"
+
+	"github.com/tollgate-ci/tollgate/ledger"
+)
+
+// Planned is the outcome of a plan, and of each unit that it would execute.
+const Planned ledger.Outcome = "planned"
+
+// Source says where a unit's outcome came from.
+type Source string
+
+// The sources.
+const (
+	Executed Source = "executed"
+	Reused   Source = "reused"
+	NotRun   Source = "none"
+)
+
+// Seconds is a duration as JSON gives it.
+type Seconds float64
+
+func seconds(d time.Duration) Seconds { return Seconds(d.Round(time.Microsecond).Seconds()) }
+
+// Duration converts s.
+func (s Seconds) Duration() time.Duration { return time.Duration(float64(s) * float64(time.Second)) }
+
+// Report is the result of a run or a plan.
+type Report struct {
+	// Outcome is pass, fail, refused, cancelled or planned.
+	Outcome  ledger.Outcome `json:"outcome"`
+	Run      string         `json:"run"`
+	WorkUnit string         `json:"work_unit"`
+	Head     string         `json:"head"`
+	Base     string         `json:"base"`
+	Changed  int            `json:"changed_paths"`
+	Units    []*Unit        `json:"units"`
+	Summary  Summary        `json:"summary"`
+	// Unobserved lists the changed paths that no unit depends on and that are not inert.
+	Unobserved []string `json:"unobserved,omitempty"`
+	// Notes tell of fallbacks and missing capabilities.
+	Notes []string `json:"notes,omitempty"`
+
+	scratch *scratch
+}
+
+// Summary counts a report's units.
+type Summary struct {
+	Executed int `json:"executed"`
+	Reused   int `json:"reused"`
+	Failed   int `json:"failed"`
+	Skipped  int `json:"skipped"`
+	// Saved is the time that the reused attempts took.
+	Saved Seconds `json:"saved_seconds"`
+	Wall  Seconds `json:"wall_seconds"`
+	CPU   Seconds `json:"cpu_seconds"`
+}
+
+// Close deletes the run's temporary files, and with them its units' output.
+func (r *Report) Close() error { return r.scratch.remove() }
+
+// Unit is what became of one unit.
+type Unit struct {
+	Gate    string         `json:"gate"`
+	Name    string         `json:"name"`
+	Outcome ledger.Outcome `json:"outcome"`
+	Source  Source         `json:"source"`
+	// Reason says why the unit was executed, reused or not run.
+	Reason string `json:"reason"`
+	// Causes lists every difference that made it a miss.
+	Causes []string `json:"causes,omitempty"`
+	// Chain leads from a changed path to the unit, if the change reaches it.
+	Chain []string `json:"chain,omitempty"`
+	// Ended says how a failed attempt ended, such as "exit code 1".
+	Ended string `json:"ended,omitempty"`
+	// NotKept says why a pass was not kept as evidence.
+	NotKept string `json:"not_kept,omitempty"`
+	// MissingTool names a program that the unit's command calls and the shell could not find.
+	MissingTool string `json:"missing_tool,omitempty"`
+
+	// Attempt, Key and the costs are those of the attempt that the outcome rests on.
+	Attempt    string  `json:"attempt,omitempty"`
+	Key        string  `json:"key,omitempty"`
+	Wall       Seconds `json:"wall_seconds"`
+	CPU        Seconds `json:"cpu_seconds"`
+	PeakMemory uint64  `json:"peak_memory_bytes,omitempty"`
+
+	output output
+}
+
+// ID names the unit as "gate:name".
+func (u *Unit) ID() string { return u.Gate + ":" + u.Name }
+
+// Failed reports whether the unit ran to a verdict other than a pass.
+func (u *Unit) Failed() bool { return u.Outcome.IsVerdict() && u.Outcome != ledger.Pass }
+
+// WriteOutput writes all that the unit printed, or for a reused unit what its
+// attempt printed, with this checkout's paths.
+func (u *Unit) WriteOutput(w io.Writer) error { return u.output.writeTo(w) }
+
+// Output returns the same, less its middle if it is longer than limit bytes.
+func (u *Unit) Output(limit int64) string { return string(u.output.clip(limit)) }

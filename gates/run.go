@@ -1,0 +1,135 @@
+package gates
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/tollgate-ci/tollgate/cache"
+	"github.com/tollgate-ci/tollgate/internal/config"
+	"github.com/tollgate-ci/tollgate/internal/environ"
+	"github.com/tollgate-ci/tollgate/internal/git"
+	"github.com/tollgate-ci/tollgate/internal/home"
+	"github.com/tollgate-ci/tollgate/ledger"
+)
+
+// run is the state of one call to Run or Plan.
+type run struct {
+	Options
+	began   time.Time
+	repo    *git.Repo
+	config  *config.Config
+	home    *home.Home
+	cache   *cache.Cache
+	scratch *scratch
+	slots   *semaphore.Weighted
+
+	first   *tree // the checkout as the run found it
+	gates   []*gate
+	journal *journal // nil in a plan
+	report  *Report
+	// stop ends the run early, with a cause.
+	stop context.CancelCauseFunc
+
+	treeMu sync.Mutex
+	latest *tree
+	stale  bool // an attempt has written since latest was taken
+
+	eventMu sync.Mutex
+}
+
+func open(ctx context.Context, o Options) (r *run, err error) {
+	if o.Env == nil {
+		o.Env = os.Environ()
+	}
+	if o.Stacks == nil {
+		o.Stacks = Stacks()
+	}
+	r = &run{Options: o, began: time.Now(), slots: semaphore.NewWeighted(int64(runtime.NumCPU()))}
+	r.scratch = &scratch{parent: environ.Get(o.Env, "TMPDIR")}
+	if r.repo, err = git.Open(ctx, cmp.Or(o.Dir, ".")); err != nil {
+		return nil, err
+	}
+	if r.config, err = config.Load(r.repo.Root); err != nil {
+		return nil, err
+	}
+	if r.home, err = home.Open(o.Env); err != nil {
+		return nil, err
+	}
+	r.cache = cache.New(r.home.Store, cache.Options{
+		Place:      cache.Place{Root: r.repo.Root, Home: r.home.User},
+		Repository: r.repo.CommonDir, Key: r.home.Key.Private(), Trust: r.home.Trust,
+	})
+	r.report = &Report{Run: ledger.NewID(), Units: []*Unit{}, scratch: r.scratch}
+	return r, nil
+}
+
+// prepare snapshots the checkout and decides which gates the run has.
+func (r *run) prepare(ctx context.Context) (err error) {
+	if r.first, err = r.newTree(ctx); err != nil {
+		return err
+	}
+	r.latest = r.first
+	snap := r.first.snap
+	r.report.Head, r.report.Base, r.report.Changed = snap.Head, snap.Base, len(snap.Changes)
+	r.report.WorkUnit = cmp.Or(r.WorkUnit, snap.Branch, "detached-"+snap.Head[:12])
+	r.gates, err = r.planGates(ctx)
+	return err
+}
+
+// finish releases all but the report's own files.
+func (r *run) finish(err error) (*Report, error) {
+	_ = r.cache.Flush() // Only a saving for the next run.
+	r.home.Close()
+	if err != nil {
+		return nil, errors.Join(err, r.scratch.remove())
+	}
+	r.report.Summary.Wall = seconds(time.Since(r.began))
+	return r.report, nil
+}
+
+// collect puts the gates' units in the report, and counts them.
+func (r *run) collect() {
+	sum := &r.report.Summary
+	for _, g := range r.gates {
+		slices.SortFunc(g.units, func(a, b *unit) int { return strings.Compare(a.Name, b.Name) })
+		for _, u := range g.units {
+			r.report.Units = append(r.report.Units, u.Unit)
+			switch u.Source {
+			case Executed:
+				sum.Executed, sum.CPU = sum.Executed+1, sum.CPU+u.CPU
+			case Reused:
+				sum.Reused, sum.Saved = sum.Reused+1, sum.Saved+u.Wall
+			case NotRun:
+				sum.Skipped++
+			}
+			if u.Failed() {
+				sum.Failed++
+			}
+		}
+	}
+}
+
+func (r *run) emit(e Event) {
+	r.eventMu.Lock()
+	defer r.eventMu.Unlock()
+	if e.Kind == Noted {
+		if slices.Contains(r.report.Notes, e.Text) {
+			return
+		}
+		r.report.Notes = append(r.report.Notes, e.Text)
+	}
+	if r.Progress != nil {
+		r.Progress(e)
+	}
+}
+
+func (r *run) note(text string) { r.emit(Event{Kind: Noted, Text: text}) }

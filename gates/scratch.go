@@ -1,0 +1,91 @@
+package gates
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+
+	"github.com/tollgate-ci/tollgate/internal/proc"
+)
+
+const (
+	// The name is short because tests put sockets, whose paths are limited, below it.
+	scratchPrefix = "tg"
+	scratchOwner  = "tollgate-owner.json"
+)
+
+// scratch is a run's temporary directory, made when first needed. It is not in
+// the cache, which may be deleted at any time.
+type scratch struct {
+	parent string
+
+	mu   sync.Mutex
+	dir  string
+	made int
+}
+
+// mkdir makes an empty directory, and returns its real path.
+func (s *scratch) mkdir() (string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.dir == "" {
+		dir, err := os.MkdirTemp(s.parent, scratchPrefix)
+		if err == nil {
+			dir, err = filepath.EvalSymlinks(dir)
+		}
+		if err != nil {
+			return "", err
+		}
+		s.dir = dir
+		owner, _ := json.Marshal(proc.Self())
+		if err := os.WriteFile(filepath.Join(dir, scratchOwner), owner, 0o600); err != nil {
+			return "", err
+		}
+	}
+	s.made++
+	dir := filepath.Join(s.dir, strconv.Itoa(s.made))
+	return dir, os.Mkdir(dir, 0o700)
+}
+
+func (s *scratch) remove() error {
+	if s.dir == "" {
+		return nil
+	}
+	return removeAll(s.dir)
+}
+
+// removeAll also removes read-only directories, which a Go module cache has.
+func removeAll(dir string) error {
+	if err := os.RemoveAll(dir); !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}
+
+// SweepScratch deletes the temporary directories, in parent, of runs that were
+// killed. It returns how many there were.
+func SweepScratch(parent string) (swept int) {
+	entries, _ := os.ReadDir(parent)
+	for _, entry := range entries {
+		dir := filepath.Join(parent, entry.Name())
+		if ours, _ := filepath.Match(scratchPrefix+"[0-9]*", entry.Name()); !ours || !entry.IsDir() {
+			continue
+		}
+		var owner proc.Owner
+		data, _ := os.ReadFile(filepath.Join(dir, scratchOwner))
+		if json.Unmarshal(data, &owner) == nil && owner.Liveness() == proc.Dead && removeAll(dir) == nil {
+			swept++
+		}
+	}
+	return swept
+}

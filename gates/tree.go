@@ -1,0 +1,140 @@
+package gates
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/tollgate-ci/tollgate/cache"
+	"github.com/tollgate-ci/tollgate/cas"
+	"github.com/tollgate-ci/tollgate/internal/environ"
+	"github.com/tollgate-ci/tollgate/internal/git"
+	"github.com/tollgate-ci/tollgate/oracle"
+)
+
+// tree is the checkout from one moment on: its files, their content and the
+// stacks' graphs. A gate that needs another gets a new tree if that one wrote.
+type tree struct {
+	r    *run
+	view *cache.View
+	snap *git.Snapshot
+
+	mu sync.Mutex
+	// workspaces are by environment, since variables such as GOFLAGS shape a graph.
+	workspaces map[cas.Hash][]*oracle.Workspace
+	groups     map[*oracle.Node]*cache.Group
+}
+
+func (r *run) newTree(ctx context.Context) (t *tree, err error) {
+	t = &tree{r: r, view: r.cache.View(), workspaces: map[cas.Hash][]*oracle.Workspace{}, groups: map[*oracle.Node]*cache.Group{}}
+	t.snap, err = r.repo.Snapshot(ctx, git.SnapshotOptions{Base: r.Base, Target: r.config.Target})
+	return t, err
+}
+
+// currentTree returns a tree taken after every write that has been reported.
+func (r *run) currentTree(ctx context.Context) (*tree, error) {
+	r.treeMu.Lock()
+	defer r.treeMu.Unlock()
+	if r.stale {
+		t, err := r.newTree(ctx)
+		if err != nil {
+			return nil, err
+		}
+		r.latest, r.stale = t, false
+	}
+	return r.latest, nil
+}
+
+func (r *run) reportWrite() {
+	r.treeMu.Lock()
+	defer r.treeMu.Unlock()
+	r.stale = true
+}
+
+// load returns the workspaces of the stacks that the checkout has.
+func (t *tree) load(ctx context.Context, hashed, passed []string) ([]*oracle.Workspace, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	env := t.r.cache.Environment(hashed)
+	if loaded, ok := t.workspaces[env.Sum()]; ok {
+		return loaded, nil
+	}
+	// Fetching private modules may need the agent, and that affects no verdict.
+	all := slices.Concat(passed, hashed)
+	if agent := environ.Get(t.r.Env, "SSH_AUTH_SOCK"); agent != "" {
+		all = append(all, "SSH_AUTH_SOCK="+agent)
+	}
+	checkout := oracle.Checkout{
+		Root: t.r.repo.Root, Files: t.snap.Files, Submodules: t.snap.Submodules, Env: all,
+		Host: &toolHost{r: t.r, env: all}, Memo: memo{t, env},
+	}
+	var loaded []*oracle.Workspace
+	for _, stack := range t.r.Stacks {
+		w, err := stack.Load(ctx, checkout)
+		if err != nil {
+			return nil, err
+		}
+		if w != nil {
+			loaded = append(loaded, w)
+		}
+	}
+	t.workspaces[env.Sum()] = loaded
+	return loaded, nil
+}
+
+// group returns a node in the cache's terms.
+func (t *tree) group(n *oracle.Node) *cache.Group {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.groupLocked(n)
+}
+
+func (t *tree) groupLocked(n *oracle.Node) *cache.Group {
+	g, known := t.groups[n]
+	if known || n == nil {
+		return g
+	}
+	g = &cache.Group{Name: n.Name, Settings: n.Settings, Inputs: t.inputs(n.Files, nil), Watched: t.inputs(nil, n.Dirs)}
+	t.view.Facts(g.Watched)
+	for _, dep := range n.Deps {
+		g.Deps = append(g.Deps, t.groupLocked(dep))
+	}
+	t.groups[n] = g
+	return g
+}
+
+func (t *tree) inputs(files []string, dirs []oracle.Dir) []cache.Input {
+	place := t.r.cache.Place()
+	inputs := make([]cache.Input, 0, len(files)+len(dirs))
+	for _, file := range files {
+		inputs = append(inputs, place.Input(file, cache.Followed))
+	}
+	for _, dir := range dirs {
+		in := place.Input(dir.Path, cache.Listing)
+		in.Only = dir.Only
+		inputs = append(inputs, in)
+	}
+	return inputs
+}
+
+// memo is the oracle.Memo of one tree and environment.
+type memo struct {
+	t   *tree
+	env *cache.Environment
+}
+
+func (m memo) identity(key string) cache.Identity {
+	return cache.Identity{Env: m.env, Settings: map[string]string{"memo": m.t.r.cache.Place().Neutral(key)}}
+}
+
+func (m memo) Recall(key string) ([]byte, bool) {
+	data, ok := m.t.view.Recall(m.identity(key))
+	if !ok {
+		m.t.view.Settle() // A tool is about to read what the view will vouch for.
+	}
+	return data, ok
+}
+
+func (m memo) Remember(key string, data []byte, files []string, dirs []oracle.Dir) {
+	_ = m.t.view.Remember(m.identity(key), m.t.inputs(files, dirs), data) // Only a saving for the next run.
+}

@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/tollgate-ci/tollgate/cache/footprint"
+	"github.com/tollgate-ci/tollgate/cas"
+	"github.com/tollgate-ci/tollgate/gates"
+	"github.com/tollgate-ci/tollgate/internal/git"
+	"github.com/tollgate-ci/tollgate/internal/home"
+	"github.com/tollgate-ci/tollgate/internal/observe"
+	"github.com/tollgate-ci/tollgate/internal/term"
+	"github.com/tollgate-ci/tollgate/ledger"
+)
+
+// health is how well one thing works.
+type health string
+
+const (
+	healthy health = "ok"
+	limited health = "gap" // Tollgate works, with less
+	broken  health = "fail"
+)
+
+type finding struct {
+	Check  string `json:"check"`
+	Status health `json:"status"`
+	Detail string `json:"detail"`
+}
+
+type diagnosis struct {
+	Outcome ledger.Outcome `json:"outcome"`
+	Checks  []finding      `json:"checks"`
+}
+
+// add notes a check, which has the status otherwise if err is set.
+func (d *diagnosis) add(check, detail string, err error, otherwise health) {
+	f := finding{check, healthy, detail}
+	if err != nil {
+		if f.Status, f.Detail = otherwise, err.Error(); otherwise == broken {
+			d.Outcome = ledger.Fail
+		}
+	}
+	d.Checks = append(d.Checks, f)
+}
+
+func (a *app) doctorCommand() *cobra.Command {
+	return &cobra.Command{Use: "doctor", Short: "Check this host and checkout, and name what is missing", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			d := &diagnosis{Outcome: ledger.Pass}
+			a.examineHost(d)
+			repo, err := a.repo(cmd.Context())
+			if err != nil {
+				d.add("repository", "", err, limited)
+			} else {
+				a.examineCheckout(cmd.Context(), d, repo)
+			}
+			var text strings.Builder
+			for _, f := range d.Checks {
+				fmt.Fprintf(&text, "%-4s %-11s %s\n", f.Status, f.Check, term.Line(f.Detail))
+			}
+			if err := report(a, d, text.String()); err != nil || d.Outcome == ledger.Pass {
+				return err
+			}
+			return exitFailed
+		}}
+}
+
+func (a *app) examineHost(d *diagnosis) {
+	err := observe.Available()
+	if err != nil {
+		err = fmt.Errorf("%w; commands run unobserved, and are reused only if their gate declares `inputs`", err)
+	}
+	d.add("observer", "sees what a command reads, on "+runtime.GOOS+"/"+runtime.GOARCH, err, limited)
+	if !footprint.Trusted {
+		d.add("file times", "", errors.New("no change times here: every run hashes every input, and an edit undone during a run, time and all, goes unseen"), limited)
+	}
+	h, err := home.Open(a.env)
+	if err != nil {
+		d.add("home", "", err, broken)
+		return
+	}
+	defer h.Close()
+	d.add("key", fmt.Sprintf("%s, trusting %s", h.Key, count(len(h.Trust), "other key")), nil, broken)
+	probe := []byte("tollgate doctor")
+	err = cmp.Or(h.Store.Write(cas.Batch{Blobs: [][]byte{probe}}), h.Store.Verify(cas.Sum(probe)))
+	usage, usageErr := h.Store.Usage()
+	d.add("cache", fmt.Sprintf("%s of %s in %s", humanize.IBytes(uint64(usage.Bytes)), humanize.IBytes(uint64(usage.MaxBytes)), h.CacheDir), cmp.Or(err, usageErr), broken)
+}
+
+func (a *app) examineCheckout(ctx context.Context, d *diagnosis, repo *git.Repo) {
+	d.add("repository", repo.Root, nil, broken)
+	if rep, err := a.plan(ctx, gates.Options{}); err != nil {
+		d.add("gates", "", err, broken)
+	} else {
+		d.add("gates", fmt.Sprintf("%s, %d with evidence", count(len(rep.Units), "unit"), rep.Summary.Reused), nil, broken)
+		for _, note := range rep.Notes {
+			d.add("plan", "", errors.New(note), limited)
+		}
+	}
+	var v ledger.Verified
+	l, err := ledger.Open(gates.LedgerPath(repo.CommonDir))
+	if err == nil {
+		defer l.Close()
+		v, err = l.Verify(ctx, ledger.VerifyOptions{})
+	}
+	d.add("ledger", count(int(v.Rows), "row")+", intact", err, broken)
+}

@@ -1,0 +1,30 @@
+// Package paths relates one path to another.
+package paths
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Below returns path relative to dir, with forward slashes, if it is dir or
+// lies inside it. Both must be clean.
+func Below(dir, path string) (string, bool) {
+	rest, ok := strings.CutPrefix(path, dir)
+	switch {
+	case !ok || dir == "":
+		return "", false
+	case rest == "":
+		return ".", true
+	case os.IsPathSeparator(rest[0]):
+		return filepath.ToSlash(rest[1:]), true
+	}
+	return filepath.ToSlash(rest), os.IsPathSeparator(dir[len(dir)-1])
+}
+
+// Within reports whether a slash-separated path from the root is dir or lies
+// inside it. The root itself is ".".
+func Within(dir, path string) bool {
+	rest, ok := strings.CutPrefix(path, dir)
+	return dir == "." || ok && (rest == "" || rest[0] == '/')
+}

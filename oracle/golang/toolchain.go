@@ -1,0 +1,134 @@
+package golang
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/tollgate-ci/tollgate/internal/environ"
+	"github.com/tollgate-ci/tollgate/internal/fault"
+	"github.com/tollgate-ci/tollgate/oracle"
+)
+
+// buildSettings are the parts of "go env" that decide what is built. Naming
+// them spares the go command from running the C compiler to report the rest.
+var buildSettings = strings.Fields(`GOVERSION GOOS GOARCH GOFLAGS GOEXPERIMENT GOFIPS140 GOTOOLCHAIN
+	GO386 GOAMD64 GOARM GOARM64 GOMIPS GOMIPS64 GOPPC64 GORISCV64 GOWASM CGO_ENABLED CC CXX AR GCCGO`)
+
+// places are the parts of "go env" that say where things are.
+var places = strings.Fields("GOROOT GOMODCACHE GOCACHE GOENV GOTMPDIR GOTELEMETRYDIR")
+
+// toolchain is the go command on PATH, and its settings.
+type toolchain struct {
+	path string
+	env  map[string]string
+	// base is the environment that it was asked in.
+	base []string
+}
+
+func findToolchain(ctx context.Context, c oracle.Checkout) (*toolchain, error) {
+	path, ok := environ.LookPath(c.Env, "go")
+	if !ok {
+		return nil, fault.Usagef("this checkout has a go.mod, but go is not on PATH; install Go, or add its bin directory to PATH")
+	}
+	t := &toolchain{path: path, base: c.Env}
+	var stdout, stderr bytes.Buffer
+	// Asked without modules, so that a broken go.mod fails its own scope only.
+	ask := oracle.Command{Argv: slices.Concat([]string{path, "env", "-json"}, buildSettings, places), Dir: c.Root, Env: []string{"GOWORK=off", "GO111MODULE=off"}}
+	code, err := c.Host.Run(ctx, ask, &stdout, &stderr)
+	if err != nil {
+		return nil, err
+	}
+	if code != 0 || json.Unmarshal(stdout.Bytes(), &t.env) != nil {
+		return nil, fault.Usagef("`%s env` failed: %s; repair the Go installation or its settings", path, bytes.TrimSpace(stderr.Bytes()))
+	}
+	return t, nil
+}
+
+// command runs go in a directory. The go command's index of imports trusts
+// sizes and modification times, so it is switched off.
+func (t *toolchain) command(dir string, args ...string) oracle.Command {
+	return oracle.Command{Argv: append([]string{t.path}, args...), Dir: dir, Env: []string{t.noIndex()}}
+}
+
+func (t *toolchain) noIndex() string {
+	return "GODEBUG=" + strings.TrimPrefix(environ.Get(t.base, "GODEBUG")+",goindex=0", ",")
+}
+
+// commandEnv keeps a configured "go test" from answering "(cached)".
+func (t *toolchain) commandEnv() []string {
+	return []string{"GOFLAGS=" + strings.TrimSpace("-count=1 "+t.env["GOFLAGS"]), t.noIndex()}
+}
+
+func (t *toolchain) caches() (dirs []string) {
+	for _, dir := range []string{t.env["GOCACHE"], t.env["GOTELEMETRYDIR"], filepath.Join(t.env["GOMODCACHE"], "cache")} {
+		if filepath.IsAbs(dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
+
+// flag returns the last value that GOFLAGS gives a flag.
+func (t *toolchain) flag(name string) (value string, set bool) {
+	for field := range strings.FieldsSeq(t.env["GOFLAGS"]) {
+		if n, v, _ := strings.Cut(strings.TrimLeft(strings.Trim(field, `'"`), "-"), "="); strings.TrimPrefix(n, "test.") == name {
+			value, set = v, true
+		}
+	}
+	return value, set
+}
+
+// doubt names a flag under which a gate's pass proves too little: it filters
+// the tests, or makes the go command read files that the graph does not name.
+func (t *toolchain) doubt(gate string) string {
+	names := []string{"overlay", "modfile", "toolexec", "pgo", "n", "vettool"}
+	if gate == gateTest {
+		names = append(names[:len(names)-1], "run", "skip", "list", "exec")
+	}
+	for _, name := range names {
+		if value, set := t.flag(name); set && value != "off" && value != "auto" {
+			return "GOFLAGS has -" + name
+		}
+	}
+	return ""
+}
+
+// program returns the path of a file in a GOROOT that can be executed.
+func program(goroot string, parts ...string) string {
+	path := filepath.Join(goroot, filepath.Join(parts...))
+	if runtime.GOOS == "windows" {
+		path += ".exe"
+	}
+	return path
+}
+
+// node returns the programs and settings that every package of a GOROOT is built with.
+func (t *toolchain) node(goroot string) *oracle.Node {
+	n := &oracle.Node{Name: "the Go toolchain", Settings: map[string]string{}}
+	for _, name := range buildSettings {
+		n.Settings[name] = t.env[name]
+	}
+	// CGO_CFLAGS and the like may be set here, and are slow to ask for.
+	n.Files = []string{t.path, program(goroot, "bin", "go"), filepath.Join(goroot, "go.env")}
+	saved, _ := os.ReadFile(t.env["GOENV"])
+	for line := range strings.Lines(string(saved)) {
+		if name, value, _ := strings.Cut(strings.TrimSpace(line), "="); strings.HasPrefix(name, "CGO_") || name == "PKG_CONFIG" || name == "FC" || name == "GO111MODULE" {
+			n.Settings[name] = value
+		}
+	}
+	for _, tool := range []string{"asm", "cgo", "compile", "link", "vet", "cover"} {
+		n.Files = append(n.Files, program(goroot, "pkg", "tool", runtime.GOOS+"_"+runtime.GOARCH, tool))
+	}
+	if cc := strings.Fields(t.env["CC"]); len(cc) > 0 && t.env["CGO_ENABLED"] == "1" {
+		if path, ok := environ.LookPath(t.base, cc[0]); ok {
+			n.Files = append(n.Files, path)
+		}
+	}
+	return n
+}

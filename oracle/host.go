@@ -1,0 +1,65 @@
+package oracle
+
+import (
+	"context"
+	"io"
+	"os"
+	"time"
+)
+
+// Command is a program to run.
+type Command struct {
+	// Argv starts with an absolute path.
+	Argv []string
+	// Dir is absolute.
+	Dir string
+	// Env holds NAME=VALUE pairs, laid over the gate's environment.
+	Env []string
+	// Files are inherited as descriptors 3, 4 and so on.
+	Files []*os.File
+}
+
+// Host runs a stack's tools, unobserved, and accounts for what they cost.
+type Host interface {
+	// Run returns the exit code, which is -1 if the tool was killed. The error
+	// is for a tool that could not be run or was cancelled.
+	Run(ctx context.Context, c Command, stdout, stderr io.Writer) (int, error)
+	// TempDir makes a directory that lasts as long as the run.
+	TempDir() (string, error)
+}
+
+// Memo keeps data that is slow to derive, such as a graph, from run to run.
+type Memo interface {
+	// Recall returns what was remembered under key, if its sources are unchanged.
+	Recall(key string) ([]byte, bool)
+	// Remember keeps data that follows from key, the environment and sources.
+	Remember(key string, data []byte, files []string, dirs []Dir)
+}
+
+// Builder does the work that units of one gate share.
+type Builder interface {
+	// Build returns one result for each unit, in order.
+	Build(ctx context.Context, b Build) ([]Built, error)
+}
+
+// Build is one call on a Builder.
+type Build struct {
+	Units []*Unit
+	Host  Host
+	// Timeout is the gate's configured limit on a unit, or zero.
+	Timeout time.Duration
+	// Pin covers a step whose tool reads files that the graph cannot name and
+	// its own cache does not track, such as C headers. It returns a token that
+	// changes whenever those files do. To learn them it runs, observed, the
+	// command that step gives for a fresh token, which must bypass that cache.
+	// What the step read becomes an input of every unit that reaches node.
+	Pin func(ctx context.Context, node *Node, step func(token string) Command) (string, error)
+}
+
+// Built is what a Builder made of one unit.
+type Built struct {
+	Failed bool
+	Output []byte
+	// Then is what remains to be run, observed. If it is nil, the unit is done.
+	Then *Command
+}

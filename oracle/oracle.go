@@ -1,0 +1,96 @@
+// Package oracle describes a workspace as a graph, and says what a change
+// reaches. A [Stack] fills the graph for one toolchain.
+//
+// The graph never excuses a unit from running: only evidence does that. It
+// assumes that a node lists every file that a [Builder] reads for it, because
+// those reads are keyed on the graph and not observed. Whatever a [Command]
+// reads is observed, and need not be listed.
+package oracle
+
+import (
+	"context"
+	"slices"
+	"strings"
+)
+
+// Stack is a toolchain that Tollgate knows.
+type Stack interface {
+	// Load describes the stack's part of a checkout, or returns nil if it has none.
+	Load(ctx context.Context, c Checkout) (*Workspace, error)
+}
+
+// Checkout is a working tree, and the means to ask tools about it.
+type Checkout struct {
+	Root string
+	// Files lists what git tracks or would track, sorted, with forward slashes.
+	Files []string
+	// Submodules lists the directories that hold other repositories.
+	Submodules []string
+	// Env is the environment that tools will run in.
+	Env  []string
+	Host Host
+	Memo Memo
+}
+
+// Workspace is one stack's part of a checkout.
+type Workspace struct {
+	Stack string
+	Gates []Gate
+	// NoGraph says why the stack could not work out a graph. Its gates then
+	// hold one unit for each whole scope.
+	NoGraph string
+	// Owns reports whether a path is the stack's own, whether or not any unit
+	// reads it on this platform.
+	Owns func(path string) bool
+	// Caches lists absolute paths that the stack's tools keep true by themselves.
+	Caches []string
+	// CommandEnv holds variables for configured commands, which may call the
+	// stack's tools, so that those tools do not answer from weaker caches.
+	CommandEnv []string
+}
+
+// Gate is a named check.
+type Gate struct {
+	Name  string
+	Units []*Unit
+	// Builder, if set, serves many of the units with one process.
+	Builder Builder
+	// After names gates that should finish first, pass or fail, to share work.
+	After []string
+}
+
+// Unit is one gate on one package, directory or file.
+type Unit struct {
+	// Name is the unit's path from the root, "." for the root.
+	Name string
+	// Node holds what the unit is known to depend on. It may be nil.
+	Node *Node
+	// Command runs the unit, if its gate has no Builder.
+	Command *Command
+	// Doubt says why a pass cannot be reused, if it cannot.
+	Doubt string
+}
+
+// Node is a set of files, such as a package. Nodes form an acyclic graph.
+// Paths are relative to the root, with forward slashes, or else absolute.
+type Node struct {
+	Name  string
+	Files []string
+	// Dirs lists the directories that Files were chosen from.
+	Dirs []Dir
+	// Settings holds whatever else decides how the files are treated.
+	Settings map[string]string
+	Deps     []*Node
+}
+
+// Dir is a directory's listing.
+type Dir struct {
+	Path string
+	// Only narrows the listing to names with these space-separated suffixes.
+	Only string
+}
+
+// Matches reports whether a name would be part of the listing.
+func (d Dir) Matches(name string) bool {
+	return d.Only == "" || slices.ContainsFunc(strings.Fields(d.Only), func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+}
