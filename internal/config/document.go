@@ -138,6 +138,10 @@ func syntaxError(name string, lines []string, cause error) error {
 		remedy = "save the file as UTF-8 text"
 	} else if strings.HasPrefix(strings.TrimLeft(lines[i], " "), "\t") {
 		remedy = "indent with spaces, not tabs"
+	} else if strings.HasPrefix(lines[i], "```") {
+		remedy = "remove the Markdown fence"
+	} else if strings.Contains(strings.Join(lines[:i+1], ""), "\u00a0") {
+		remedy = "replace the no-break spaces on this line or above with plain ones"
 	}
 	return errorAt(name, i+1, "invalid YAML: %s; %s", problem, remedy)
 }

@@ -15,7 +15,7 @@ func readGates(v value) []Gate {
 		switch on, isBool := e.value.asBool(); {
 		case isBool:
 			g.Disabled = !on
-		case e.value.node.Kind == yaml.MappingNode || e.value.isNull():
+		case e.value.node.Kind == yaml.MappingNode:
 			gateKeys.read(&g, e.value)
 		default:
 			gateKeys["run"](&g, e.value)

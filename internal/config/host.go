@@ -12,15 +12,12 @@ import (
 	"github.com/tollgate-ci/tollgate/internal/fault"
 )
 
-// DefaultCacheLimit bounds the cache, in bytes, on a host that sets no limit.
-const DefaultCacheLimit = 10 << 30
-
 // Host holds the settings that belong to a user on a machine, and not to a repository.
 type Host struct {
 	CacheDir   string   // absolute; safe to delete
 	ConfigDir  string   // absolute; holds the keys
 	Trust      []string // public keys whose evidence is accepted beside the host's own
-	CacheLimit uint64   // in bytes
+	CacheLimit uint64   // in bytes; zero leaves it to the store
 }
 
 var hostKeys = keys[Host]{
@@ -31,7 +28,7 @@ var hostKeys = keys[Host]{
 // LoadHost reads the host's config.yaml, and lays the TOLLGATE_ variables from getenv over it.
 // It creates nothing.
 func LoadHost(getenv func(string) string) (Host, error) {
-	h := Host{CacheLimit: DefaultCacheLimit}
+	var h Host
 	var err error
 	if h.CacheDir, h.ConfigDir, err = hostDirs(getenv("TOLLGATE_HOME")); err != nil {
 		return Host{}, fault.Usagef("no place for the cache and keys: %w; set TOLLGATE_HOME to a directory", err)

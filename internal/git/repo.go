@@ -1,5 +1,6 @@
 // Package git reads a checkout through the git program. Opening a checkout and taking a snapshot
-// write nothing, fetch nothing and ask nothing, and give the same answer from inside a git hook.
+// leave the index and the working tree alone, fetch nothing, ask nothing, and give the same answer
+// from inside a git hook.
 package git
 
 import (
