@@ -24,7 +24,11 @@ var modes = map[string]func(args []string){}
 
 func TestMain(m *testing.M) {
 	runtime.LockOSThread()
-	testHelper.Handle(func(args []string) int { modes[args[0]](args[1:]); return 0 })
+	testHelper.Handle(func(args []string) int {
+		modes[args[0]](args[1:])
+		unix.Exit(0) // The race detector would linger, and coverage would print.
+		return 0
+	})
 	runtime.UnlockOSThread()
 	// These tests need to trace, so an observer above them must step aside. Any
 	// call of ptrace tells it to.
@@ -64,7 +68,7 @@ func (s sandbox) command(script string) Command {
 	helper := strings.Join(must(testHelper.Argv()), " ")
 	return Command{
 		Argv: []string{"/bin/sh", "-ec", script}, Dir: s.root, Root: s.root, Observe: true,
-		Env:    []string{"PATH=/usr/bin:/bin", "LC_ALL=C", "PWD=" + s.root, "BASE=" + s.base, "H=" + helper, "GORACE=atexit_sleep_ms=0"},
+		Env:    []string{"PATH=/usr/bin:/bin", "LC_ALL=C", "PWD=" + s.root, "BASE=" + s.base, "H=" + helper},
 		Ignore: []string{filepath.Join(s.base, "tmp")},
 	}
 }

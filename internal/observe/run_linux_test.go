@@ -214,7 +214,7 @@ func TestCancel(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		go func() { defer cancel(); s.await("ready") }()
 		r := must(Run(ctx, cmd))
-		if !r.Cancelled || r.ExitCode != 0 && r.Signal != "SIGKILL" || s.daemonLives() {
+		if !r.Cancelled || r.ExitCode != 0 || s.daemonLives() {
 			t.Errorf("the daemon lives: %v, %+v", s.daemonLives(), r)
 		}
 		if r := must(Run(ctx, s.command("exit 0"))); !r.Cancelled {
