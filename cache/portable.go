@@ -48,8 +48,10 @@ func (p *porter) inputs(a footprint.Access) []Input {
 		return nil // Every checkout has its ancestors.
 	case rel == ".":
 		return []Input{own, beside}
-	case a.Climbed:
+	case a.Climbed && !p.isNamed(p.ancestors[level], rel):
 		return []Input{beside}
+	case a.Climbed:
+		return []Input{own, beside}
 	case p.searched(level, rel) || !top && !a.Found.Exists:
 		return []Input{own, {Anchor: Above, Path: rel, Use: own.Use}}
 	case top || p.isNamed(p.ancestors[level], rel):

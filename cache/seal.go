@@ -95,7 +95,9 @@ func (s *sealer) fact(in Input, a footprint.Access) (Fact, error) {
 	case now.state.Kind == Special:
 		steady = now.stamp.Mode == a.Found.Mode
 	default:
-		steady = now.stamp == a.Found && !writtenAfter(now.stamp, s.began)
+		first := a.Found
+		first.Ctime -= int64(a.Retouched)
+		steady = now.stamp == a.Found && !writtenAfter(first, s.began)
 	}
 	if a.Unstable || !steady {
 		return fact, fmt.Errorf("%s changed while it ran", in)

@@ -41,8 +41,10 @@ var perAttempt = []string{"PWD", "TMPDIR"}
 func splitEnv(caller []string, rules ...config.Env) (hashed, passed []string) {
 	var all config.Env
 	var set []string
+	allowlist := false
 	for _, rule := range rules {
 		all.Hide, all.Pass, all.Only = append(all.Hide, rule.Hide...), append(all.Pass, rule.Pass...), append(all.Only, rule.Only...)
+		allowlist = allowlist || rule.Only != nil
 		for name, value := range rule.Set {
 			set = append(set, name+"="+value)
 		}
@@ -57,7 +59,7 @@ func splitEnv(caller []string, rules ...config.Env) (hashed, passed []string) {
 		case slices.Contains(all.Only, name):
 			hashed = append(hashed, pair)
 		case matchName(hiddenVariables, name):
-		case len(all.Only) == 0 || name == "HOME" || matchName(all.Only, name):
+		case !allowlist || name == "HOME" || matchName(all.Only, name):
 			hashed = append(hashed, pair)
 		}
 	}

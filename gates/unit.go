@@ -81,16 +81,12 @@ func (r *run) listUnits(ctx context.Context, g *gate, t *tree) ([]*unit, error) 
 		s := shared
 		s.builder = source.Builder
 		for _, spec := range source.Units {
-			if !excluded(g.Exclude, spec.Name) {
+			if !config.Match(g.Exclude, spec.Name) {
 				units = append(units, r.newUnit(&s, spec))
 			}
 		}
 	}
 	return units, nil
-}
-
-func excluded(globs []string, name string) bool {
-	return slices.Contains(globs, name) || name != "." && config.Match(slices.DeleteFunc(slices.Clone(globs), func(g string) bool { return g == "." }), name)
 }
 
 func (r *run) newUnit(s *setting, spec *oracle.Unit) *unit {

@@ -2,7 +2,10 @@
 // produces a Footprint and the cache turns it into a key.
 package footprint
 
-import "io/fs"
+import (
+	"io/fs"
+	"time"
+)
 
 // Footprint is everything one command depended on and changed.
 type Footprint struct {
@@ -25,6 +28,9 @@ type Access struct {
 	Path string
 	// Found is what was at Path, not following a symlink, at first use.
 	Found Stamp
+	// Retouched is how far the command itself moved Found.Ctime on, by a hard
+	// link or a chmod that changed nothing.
+	Retouched time.Duration
 	// Read is set when the content was opened or executed, not only stat'ed.
 	Read bool
 	// Listed is set when the directory's entries were read. Entries is then

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"io/fs"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -272,6 +273,7 @@ func (c *call) restamp(p place) {
 		now, _ := footprint.Lstat(n.Path)
 		expected := n.Found
 		if expected.Ctime = now.Ctime; now == expected {
+			n.Retouched += time.Duration(now.Ctime - n.Found.Ctime)
 			n.Found = now
 		}
 	})

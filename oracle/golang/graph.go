@@ -143,7 +143,8 @@ func (g *graph) node(p *pkg) *oracle.Node {
 // deps returns the nodes of imports, and the first problem among them.
 func (g *graph) deps(imports []string) (nodes []*oracle.Node, problem string) {
 	for _, name := range imports {
-		if name == "C" {
+		implied := name == "C"
+		if implied {
 			name = "runtime/cgo"
 		}
 		dep := g.packages[name]
@@ -152,7 +153,7 @@ func (g *graph) deps(imports []string) (nodes []*oracle.Node, problem string) {
 		}
 		if n := g.node(dep); n != nil {
 			nodes = append(nodes, n)
-		} else {
+		} else if !implied { // runtime/cgo itself imports "C".
 			problem = "import cycle through " + name
 		}
 		if problem == "" {
