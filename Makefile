@@ -1,0 +1,26 @@
+LINT_VERSION := v2.15.0
+LINT := .tools/$(LINT_VERSION)/golangci-lint
+PLATFORMS := linux/arm64 darwin/arm64 windows/amd64
+
+.PHONY: build test lint vet cross
+
+build:
+	CGO_ENABLED=0 go build -o bin/tollgate ./cmd/tollgate
+
+test:
+	sh scripts/test-tools.sh
+	go test -count=1 -timeout 12m ./...
+
+lint: $(LINT)
+	$(LINT) run ./...
+
+vet:
+	go vet ./...
+
+cross:
+	for platform in $(PLATFORMS); do \
+		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build ./... || exit 1; \
+	done
+
+$(LINT):
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
