@@ -1,0 +1,76 @@
+// Bench measures Tollgate beside its peers, and prints each figure with its
+// target as Markdown. Progress goes to standard error. A missed target is
+// reported, and is not an error.
+//
+//	go run ./bench run -repo PATH
+//	go run ./bench memory
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"runtime"
+	"slices"
+	"syscall"
+)
+
+var subcommands = []subcommand{
+	{"run", "the CPU of tollgate run beside the go command, on any repository", runBenchmark},
+	{"memory", "the peak memory of tollgate run, on a generated repository", memoryBenchmark},
+}
+
+type subcommand struct {
+	name, summary string
+	// declare adds the subcommand's flags, and returns what to run once they are parsed.
+	declare func(*flag.FlagSet) benchmark
+}
+
+// benchmark takes its measurements in a lab, and prints them.
+type benchmark func(context.Context, *lab) error
+
+func main() {
+	log.SetFlags(log.Ltime)
+	i := slices.IndexFunc(subcommands, func(s subcommand) bool { return len(os.Args) > 1 && s.name == os.Args[1] })
+	if i < 0 {
+		fmt.Fprintln(os.Stderr, "usage: go run ./bench SUBCOMMAND [flags]; -h lists a subcommand's flags")
+		for _, s := range subcommands {
+			fmt.Fprintf(os.Stderr, "  %-10s %s\n", s.name, s.summary)
+		}
+		os.Exit(2)
+	}
+	if err := subcommands[i].execute(os.Args[2:]); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func (s subcommand) execute(args []string) (err error) {
+	flags := flag.NewFlagSet(s.name, flag.ExitOnError)
+	binary := flags.String("tollgate", "", "measure the binary at `PATH` (default: build ./cmd/tollgate)")
+	keep := flags.Bool("keep", false, "keep the scratch directory")
+	run := s.declare(flags)
+	_ = flags.Parse(args) // It exits on an error.
+	if flags.NArg() > 0 {
+		return fmt.Errorf("unexpected argument %q; -h lists the flags", flags.Arg(0))
+	}
+	if runtime.GOOS != "linux" {
+		return errors.New("only Linux can account for a whole process tree; run the benchmarks there")
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	l, err := newLab(*binary)
+	if err != nil {
+		return err
+	}
+	if *keep {
+		log.Println("keeping", l.dir)
+	} else {
+		defer func() { err = errors.Join(err, os.RemoveAll(l.dir)) }()
+	}
+	return run(ctx, l)
+}
