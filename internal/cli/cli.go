@@ -55,6 +55,7 @@ func Main() int {
 	defer stop()
 	// A reader that has gone must not end a run before it is recorded.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	delayCollection()
 	a := &app{env: os.Environ(), stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	return int(a.main(ctx, os.Args[1:]))
 }

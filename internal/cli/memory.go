@@ -1,0 +1,19 @@
+package cli
+
+import (
+	"runtime"
+	"runtime/debug"
+)
+
+// firstCollection is how large the process grows before its first collection.
+// Most commands end well below it, and so never pay for one.
+const firstCollection = 48 << 20
+
+// delayCollection puts off the first collection, and then restores the settings.
+func delayCollection() {
+	percent, limit := debug.SetGCPercent(-1), debug.SetMemoryLimit(firstCollection)
+	runtime.AddCleanup(new([64]byte), func(struct{}) {
+		debug.SetGCPercent(percent)
+		debug.SetMemoryLimit(limit)
+	}, struct{}{})
+}
