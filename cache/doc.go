@@ -16,5 +16,6 @@
 // That is sound on three assumptions. A command's verdict follows from its
 // identity and its footprint, not from the clock or chance. A file whose device,
 // inode, size and change time are unchanged has unchanged content. A command
-// behaves the same at another root once that root is substituted.
+// behaves the same at another root once that root is substituted. What the
+// standard tools make of their own leftovers is told by [footprint.Manner].
 package cache

@@ -98,14 +98,18 @@ func (v *View) Explain(id Identity) Miss {
 func (c *Cache) description(id Identity) (description, bool) {
 	for _, key := range c.describeKeys(id) {
 		data, _ := readBlobRef(c.store, key)
-		d := newDecoder(data)
-		last := description{outcome: d.string(), doubt: d.string(), settings: decodeList(d, decodeSetting),
-			env: decodeList(d, decodeSetting), declared: decodeDigest(d), facts: decodeList(d, decodeFact)}
-		if d.err == nil {
+		if last, err := decodeDescription(data); err == nil {
 			return last, true
 		}
 	}
 	return description{}, false
+}
+
+func decodeDescription(data []byte) (description, error) {
+	d := newDecoder(data)
+	last := description{outcome: d.string(), doubt: d.string(), settings: decodeList(d, decodeSetting),
+		env: decodeList(d, decodeSetting), declared: decodeDigest(d), facts: decodeList(d, decodeFact)}
+	return last, d.err
 }
 
 // declaredChanges descends into those groups whose digests differ.
@@ -127,7 +131,7 @@ func (v *View) declaredChanges(was cas.Digest, g *Group, seen map[*Group]bool) [
 	}
 	for _, f := range now.facts {
 		if state := before[f.Input]; state != f.State {
-			causes = append(causes, Fact{f.Input, state}.change(f.State))
+			causes = append(causes, Fact{Input: f.Input, State: state}.change(f.State))
 		}
 		delete(before, f.Input)
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // keyVersion changes whenever a key's meaning does, so that old evidence is a miss.
-const keyVersion = "tollgate key 1"
+const keyVersion = "tollgate key 2"
 
 // Identity is all that is known of a unit before it runs.
 type Identity struct {

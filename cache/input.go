@@ -25,11 +25,14 @@ type Use uint8
 
 // The uses.
 const (
-	Content  Use = iota // its type; a file's bytes and exec bit; a symlink's text
-	Followed            // as Content, of what it leads to
-	Listing             // a directory's names and their types
-	Presence            // only whether it exists
-	Product             // nothing: the unit left it behind
+	Content   Use = iota // its type; a file's bytes and exec bit; a symlink's text
+	Followed             // as Content, of what it leads to
+	Listing              // a directory's names and their types
+	Presence             // only whether it exists
+	Product              // nothing, unless it is Made: the unit left it behind
+	Inspected            // as Content, with a file's permissions
+	Dated                // as Inspected, with its modification time
+	Location             // where the checkout lies
 )
 
 // Input is one thing on disk that a verdict rests on, named so that it means
@@ -38,8 +41,8 @@ type Input struct {
 	Anchor Anchor
 	Path   string // with forward slashes
 	Use    Use
-	// Made marks a directory that the unit makes itself, so that being absent
-	// and being left over from an earlier attempt are the same.
+	// Made marks a directory, or for a Product a file, that the unit makes
+	// whether or not it is there. Being absent and being left over are then the same.
 	Made bool
 	// Only narrows a listing to names with these space-separated suffixes.
 	Only string
@@ -82,12 +85,31 @@ type State struct {
 type Fact struct {
 	Input
 	State State
+	// left is the state that the unit left, where that would do as well.
+	left *State
+}
+
+// asLeft returns facts as their unit left them, or nil if that is no different.
+func asLeft(facts []Fact) (left []Fact) {
+	for i, f := range facts {
+		if f.left != nil {
+			if left == nil {
+				left = slices.Clone(facts)
+			}
+			left[i].State = *f.left
+		}
+	}
+	return left
 }
 
 // change says how the input differs now from the fact.
 func (f Fact) change(now State) string {
 	name := f.String()
 	switch {
+	case f.Use == Location:
+		return "its last attempt reached its checkout by name, so it holds only there"
+	case f.Use == Product:
+		return name + ", which it writes, is no longer a writable file"
 	case f.State.Kind == Absent:
 		return name + " was created"
 	case now.Kind == Absent:
@@ -96,6 +118,8 @@ func (f Fact) change(now State) string {
 		return "the entries of " + name + " changed"
 	case f.State.Sum == now.Sum && (now.Kind == File || now.Kind == Executable):
 		return "the exec bit of " + name + " changed"
+	case f.Use == Dated:
+		return name + " or its modification time changed"
 	}
 	return name + " changed"
 }
@@ -133,7 +157,7 @@ func encodeInput(e *encoder, in Input) {
 
 func decodeInput(d *decoder) Input {
 	in := Input{Anchor: Anchor(d.int()), Path: d.string(), Use: Use(d.int()), Made: d.bool(), Only: d.string(), Except: d.string()}
-	if in.Anchor > Above || in.Use > Product {
+	if in.Anchor > Above || in.Use > Location {
 		d.err = errDamaged
 	}
 	return in
@@ -155,4 +179,4 @@ func encodeFact(e *encoder, f Fact) {
 	encodeState(e, f.State)
 }
 
-func decodeFact(d *decoder) Fact { return Fact{decodeInput(d), decodeState(d)} }
+func decodeFact(d *decoder) Fact { return Fact{Input: decodeInput(d), State: decodeState(d)} }

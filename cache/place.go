@@ -73,8 +73,8 @@ func (p Place) Relocate(output, from string) string {
 	return strings.Join(splitAtPath(output, from), p.Root)
 }
 
-// splitAtPath splits text around each mention of dir that is not merely the
-// start of a longer name.
+// splitAtPath splits text around each mention of dir that is not merely
+// part of a longer name.
 func splitAtPath(text, dir string) []string {
 	if len(dir) < 2 {
 		return []string{text}
@@ -86,10 +86,17 @@ func splitAtPath(text, dir string) []string {
 			return append(parts, text)
 		}
 		start, end := from+i, from+i+len(dir)
-		if from = end; end == len(text) || !isNameByte(text[end]) {
+		if from = end; (end == len(text) || !isNameByte(text[end])) && !isTail(text[:start], dir) {
 			parts, text, from = append(parts, text[:start]), text[end:], 0
 		}
 	}
+}
+
+// isTail reports whether dir is only the end of another path, as /app is of
+// src/app. A longer dir is seldom met by chance, and -I/app is a mention.
+func isTail(before, dir string) bool {
+	n := len(before)
+	return n > 0 && isNameByte(before[n-1]) && strings.LastIndexByte(dir, '/') == 0 && (n < 2 || before[n-2] != '-')
 }
 
 func isNameByte(c byte) bool {

@@ -2,7 +2,6 @@ package cache
 
 import (
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,24 +16,19 @@ const gitName = ".git"
 // another checkout. The hard part is a path under one of the root's ancestors:
 // it may have been reached by its own name, or by its position from the root.
 type porter struct {
-	place     Place
+	sources
 	ancestors []string
-	accesses  []footprint.Access
-	mentions  []string        // the command and its variables
 	named     map[string]bool // what isNamed has found
 }
 
-// inputs returns the names of an access. The first is the path itself, and any
-// others are what the same code would have met from another root.
-func (p *porter) inputs(a footprint.Access) []Input {
-	own := p.place.Input(a.Path, Content)
-	switch {
-	case a.Listed:
-		own.Use, own.Except = Listing, strings.Join(a.Own, "/")
-	case filepath.Base(a.Path) == gitName && (!a.Read || a.Found.Mode.IsDir()):
-		own.Use = Presence
-	}
-	if own.Anchor == InCheckout {
+// systemNames are the entries of / that any program may know without being told.
+var systemNames = strings.Fields("bin boot dev etc gnu home lib lib32 lib64 libx32 media mnt nix opt proc root run sbin snap srv sys tmp usr var")
+
+// inputs returns the names of an access: the path itself, and what the same
+// code may have met from another root.
+func (p *porter) inputs(a footprint.Access, use Use) (inputs []Input) {
+	own := p.place.Input(a.Path, use)
+	if own.Except = strings.Join(a.Own, "/"); own.Anchor == InCheckout {
 		return []Input{own}
 	}
 	beside := own
@@ -42,22 +36,43 @@ func (p *porter) inputs(a footprint.Access) []Input {
 	beside.Path, _ = filepath.Rel(p.place.Root, a.Path)
 
 	level, rel := p.under(a.Path)
-	top := level == len(p.ancestors)-1
 	switch {
 	case rel == "." && !a.Listed:
 		return nil // Every checkout has its ancestors.
 	case rel == ".":
 		return []Input{own, beside}
-	case a.Climbed && !p.isNamed(p.ancestors[level], rel):
-		return []Input{beside}
-	case a.Climbed:
-		return []Input{own, beside}
-	case p.searched(level, rel) || !top && !a.Found.Exists:
-		return []Input{own, {Anchor: Above, Path: rel, Use: own.Use}}
-	case top || p.isNamed(p.ancestors[level], rel):
-		return []Input{own}
 	}
-	return []Input{own, beside}
+	// An absence is likely to hold in both places, so files are not searched for its name.
+	named := p.isNamed(p.ancestors[level], rel, a.Found.Exists || a.Climbed)
+	if named || !a.Climbed {
+		inputs = append(inputs, own)
+	}
+	if !named || a.Climbed {
+		inputs = append(inputs, beside)
+	}
+	// A search from a deeper root has more places to look, unless it counted its steps and succeeded.
+	probed := !a.Found.Exists && a.Fate == footprint.Kept && !a.Climbed && level < len(p.ancestors)-1
+	if probed || (!a.Climbed || !a.Found.Exists) && p.searched(level, rel) {
+		inputs = append(inputs, Input{Anchor: Above, Path: rel, Use: use})
+	}
+	return inputs
+}
+
+// rooted reports whether the unit may have reached into the checkout by a name
+// that would lead to this same one from any other, as an editable install does.
+// Variables and the checkout's own files need no check: their digests tell.
+func (p *porter) rooted() bool {
+	mentions := func(text string) bool { return len(splitAtPath(text, p.place.Root)) > 1 }
+	return slices.ContainsFunc(p.settings, mentions) || slices.ContainsFunc(p.accesses, func(a footprint.Access) bool {
+		if p.inside(a) {
+			return a.Climbed
+		}
+		text := textOf(a)
+		if a.Found.Mode&fs.ModeSymlink != 0 && !filepath.IsAbs(text) {
+			text = filepath.Join(filepath.Dir(a.Path), text)
+		}
+		return mentions(text)
+	})
 }
 
 // under returns the nearest ancestor that holds path, and the path within it.
@@ -85,31 +100,25 @@ func (p *porter) searched(level int, rel string) bool {
 	})
 }
 
-// isNamed reports whether the unit was told of the entry of dir that holds rel
-// by its absolute path: in its command, a variable, or a small file it read.
-func (p *porter) isNamed(dir, rel string) bool {
+// isNamed reports whether the unit knew the entry of dir that holds rel by its
+// absolute path: from its command, a variable, or with inFiles a file it read.
+func (p *porter) isNamed(dir, rel string, inFiles bool) bool {
 	first, _, _ := strings.Cut(rel, "/")
-	if dir == p.place.Home && strings.HasPrefix(first, ".") {
+	if dir == p.place.Home && strings.HasPrefix(first, ".") || dir == "/" && slices.Contains(systemNames, first) {
 		return true
 	}
 	entry := filepath.Join(dir, first)
-	named, known := p.named[entry]
-	if known {
+	if named, known := p.named[entry]; known {
 		return named
 	}
 	mentions := func(text string) bool { return len(splitAtPath(text, entry)) > 1 }
-	named = slices.ContainsFunc(p.mentions, mentions) || slices.ContainsFunc(p.accesses, func(a footprint.Access) bool {
-		var text string
-		switch _, within := paths.Below(entry, a.Path); {
-		case within:
-		case a.Found.Mode&fs.ModeSymlink != 0:
-			text, _ = os.Readlink(a.Path)
-		case a.Read && a.Found.Mode.IsRegular() && a.Found.Size <= neutralLimit:
-			data, _ := os.ReadFile(a.Path)
-			text = string(data)
-		}
-		return mentions(text)
-	})
-	p.named[entry] = named
+	named := slices.ContainsFunc(p.settings, mentions) || slices.ContainsFunc(p.variables, mentions) ||
+		inFiles && slices.ContainsFunc(p.accesses, func(a footprint.Access) bool {
+			_, within := paths.Below(entry, a.Path)
+			return !within && mentions(textOf(a))
+		})
+	if named || inFiles {
+		p.named[entry] = named
+	}
 	return named
 }

@@ -40,18 +40,22 @@ func (v *View) Record(results ...Result) (revoked []Revocation, err error) {
 		key, paths := bind(identity, r.Facts)
 		ev := r.Evidence
 		ev.Root, ev.Log = v.c.place.Root, cas.Sum(r.Output)
+		signed := []cas.Ref{v.c.sign(key, ev)}
+		if left := asLeft(r.Facts); left != nil {
+			signed, r.Facts = append(signed, v.c.sign(keyOf(identity, cas.Sum(paths), left), ev)), left
+		}
 		v.describe(&batch, r, described)
 		if ev.Outcome == Pass {
 			if r.Doubt == nil {
 				batch.Blobs = append(batch.Blobs, r.Output)
-				batch.Refs = append(batch.Refs, v.c.sign(key, ev))
+				batch.Refs = append(batch.Refs, signed...)
 				addPaths(&batch, identity, paths)
 			}
 			continue
 		}
 		// A failure often stops early, and so touches fewer paths than the pass
 		// that it contradicts. Strike out every key that Lookup would try.
-		batch.Refs = append(batch.Refs, v.c.sign(key, ev))
+		batch.Refs = append(batch.Refs, signed...)
 		for key := range v.keys(identity) {
 			stored, err := v.c.store.Ref(key)
 			if err != nil {

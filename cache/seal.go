@@ -1,9 +1,9 @@
 package cache
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -35,26 +35,36 @@ func (c *Cache) Seal(id Identity, o Observation) ([]Fact, error) {
 	if o.Footprint == nil {
 		return sortFacts(facts), nil
 	}
-	s := sealer{now: c.View(), began: o.Began, written: map[string][]string{}}
+	told := newSources(c.place, id, o.Footprint.Inputs)
+	s := sealer{now: c.View(), began: o.Began, written: map[string][]string{}, habits: newHabits(told)}
 	for _, path := range o.Footprint.Written {
 		s.written[filepath.Dir(path)] = append(s.written[filepath.Dir(path)], filepath.Base(path))
 		if in := c.place.Input(path, Product); in.Anchor == InCheckout {
 			if stamp, _ := footprint.Lstat(path); stamp.Exists {
+				in.Made = isWritableFile(stamp)
 				facts = append(facts, Fact{Input: in})
 			}
 		}
 	}
-	p := porter{place: c.place, ancestors: c.place.ancestors(), accesses: o.Footprint.Inputs, named: map[string]bool{}}
-	p.mentions = slices.AppendSeq(slices.Collect(maps.Values(id.Settings)), maps.Values(id.Env.values))
+	p := porter{sources: told, ancestors: c.place.ancestors(), named: map[string]bool{}}
+	if p.rooted() {
+		facts = append(facts, s.now.Facts([]Input{{Path: ".", Use: Location}})...)
+	}
 
 	var doubt error
+	if o.Footprint.Disturbed != "" {
+		doubt = errors.New(o.Footprint.Disturbed)
+	}
 	for _, a := range o.Footprint.Inputs {
-		for i, in := range p.inputs(a) {
-			if i > 0 && in.Anchor == Above {
-				facts = append(facts, Fact{in, s.now.State(in)})
+		for _, in := range p.inputs(a, s.use(a)) {
+			if in.Anchor == Above {
+				facts = append(facts, Fact{Input: in, State: s.now.State(in)})
 				continue
 			}
 			fact, err := s.fact(in, a)
+			if left := s.now.State(fact.Input); left != fact.State && s.bearsLeftover(fact.Input, a) {
+				fact.left = &left
+			}
 			if facts = append(facts, fact); doubt == nil {
 				doubt = err
 			}
@@ -64,31 +74,50 @@ func (c *Cache) Seal(id Identity, o Observation) ([]Fact, error) {
 }
 
 type sealer struct {
+	habits
 	now     *View
 	began   time.Time
 	written map[string][]string // by directory, the names that the unit wrote
 }
 
+// use returns the aspect of a path that an access could have learned.
+func (s *sealer) use(a footprint.Access) Use {
+	switch {
+	case a.Listed:
+		return Listing
+	case filepath.Base(a.Path) == gitName && (!a.Read || a.Found.Mode.IsDir()):
+		return Presence
+	case !isKeptFile(a):
+		return Content
+	case s.dated(a):
+		return Dated
+	case !a.Read:
+		return Inspected
+	}
+	return Content
+}
+
 // fact returns the state that the unit found at an input.
 func (s *sealer) fact(in Input, a footprint.Access) (Fact, error) {
 	now := s.now.sight(in)
-	fact, steady := Fact{in, now.state}, false
+	fact, steady := Fact{Input: in, State: now.state}, false
+	fact.Made = a.Fate != footprint.Replaced && now.stamp.Mode.IsDir() && s.ensured(a)
 	switch {
 	case a.Fate == footprint.Modified:
 		return fact, &RewroteError{in}
 	case a.Fate == footprint.Created:
-		fact.Made = in.Use == Listing || in.Use == Content && now.stamp.Mode.IsDir()
 		fact.State, steady = stateOf(fact.Input, a.Found, a.Entries), true
 	case !a.Found.Exists || in.Use == Presence:
 		steady = now.stamp.Exists == a.Found.Exists
 	case a.Found.Mode.IsDir():
 		fact.State = stateOf(in, a.Found, a.Entries)
-		steady = now.stamp.Mode.IsDir() && (!a.Listed || s.sameEntries(in, a))
+		steady = now.stamp.Mode.IsDir() && (!a.Listed || s.sameEntries(in, a, s.written[a.Path]))
 	case a.Fate == footprint.Replaced:
 		// Its bytes were never read, so what the unit left stands in for them,
 		// as long as a stat could not tell the two apart in any likely way.
 		const visible = fs.ModeType | 0o100
-		if !now.stamp.Exists || now.stamp.Mode&visible != a.Found.Mode&visible || (now.stamp.Size == 0) != (a.Found.Size == 0) {
+		resized := now.stamp.Size != a.Found.Size && a.By&footprint.Heeds != 0
+		if !now.stamp.Exists || now.stamp.Mode&visible != a.Found.Mode&visible || resized {
 			return fact, &RewroteError{in}
 		}
 		steady = true
@@ -108,9 +137,18 @@ func (s *sealer) fact(in Input, a footprint.Access) (Fact, error) {
 	return fact, nil
 }
 
-// sameEntries reports whether only the unit has changed a directory it listed.
-func (s *sealer) sameEntries(in Input, a footprint.Access) bool {
-	own := slices.Concat(a.Own, s.written[a.Path])
+// bearsLeftover reports whether what the unit left at an input would do as well
+// as what it found: only make looked for it, or it is Python's bytecode.
+func (s *sealer) bearsLeftover(in Input, a footprint.Access) bool {
+	if a.Fate == footprint.Created && !in.Made && a.By&footprint.Heeds != 0 && !strings.Contains(a.Path, bytecodeName) {
+		return false
+	}
+	return !a.Listed || a.ListedBy == footprint.Dates && !s.globs() || s.sameEntries(in, a, []string{bytecodeName})
+}
+
+// sameEntries reports whether a listed directory is as it was, but for some names.
+func (s *sealer) sameEntries(in Input, a footprint.Access, but []string) bool {
+	own := slices.Concat(a.Own, but)
 	slices.Sort(own)
 	in.Except = strings.Join(own, "/")
 	return s.now.State(in) == stateOf(in, a.Found, a.Entries)

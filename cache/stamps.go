@@ -33,20 +33,23 @@ type stampEntry struct {
 }
 
 func loadStamps(store *cas.Store, key cas.Hash) *stampTable {
-	t := &stampTable{key: key}
 	data, _ := readBlobRef(store, key) // A lost table only costs hashing.
+	return &stampTable{key: key, entries: decodeStamps(data)}
+}
+
+func decodeStamps(data []byte) map[string]*stampEntry {
 	d := newDecoder(data)
 	entries := make([]stampEntry, d.count())
-	t.entries = make(map[string]*stampEntry, len(entries))
+	byName := make(map[string]*stampEntry, len(entries))
 	for i := range entries {
 		name, e := d.string(), &entries[i]
 		e.stamp = footprint.Stamp{Exists: true, Mode: fs.FileMode(d.int()), Dev: uint64(d.int()), Ino: uint64(d.int()), Size: d.int(), Mtime: d.int(), Ctime: d.int()}
 		if d.raw(e.sum[:]); d.err != nil {
 			break
 		}
-		t.entries[name] = e
+		byName[name] = e
 	}
-	return t
+	return byName
 }
 
 // digest returns the remembered digest of name, or else computes it.

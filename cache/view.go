@@ -57,7 +57,7 @@ func (v *View) Facts(inputs []Input) []Fact {
 	share := max(256, len(inputs)/runtime.GOMAXPROCS(0)+1)
 	fill := func(from int) {
 		for i := from; i < min(from+share, len(inputs)); i++ {
-			facts[i] = Fact{inputs[i], v.State(inputs[i])}
+			facts[i] = Fact{Input: inputs[i], State: v.State(inputs[i])}
 		}
 	}
 	var wg sync.WaitGroup
@@ -109,8 +109,10 @@ func (v *View) sight(in Input) sighting {
 
 func (v *View) look(in Input) sighting {
 	switch {
-	case in.Use == Product:
+	case in.Use == Product && !in.Made:
 		return sighting{}
+	case in.Use == Location:
+		return sighting{state: State{Directory, hashText(v.c.place.Root)}}
 	case in.Anchor == Above:
 		return sighting{state: v.lookAbove(in)}
 	}
@@ -118,7 +120,7 @@ func (v *View) look(in Input) sighting {
 	var s sighting
 	var err error
 	s.stamp, err = footprint.Lstat(path)
-	if in.Use != Content && in.Use != Presence && s.stamp.Mode&os.ModeSymlink != 0 {
+	if (in.Use == Followed || in.Use == Listing) && s.stamp.Mode&os.ModeSymlink != 0 {
 		s.link = s.stamp.Ctime
 		if target, evalErr := filepath.EvalSymlinks(path); evalErr == nil {
 			s.stamp, err = footprint.Lstat(target)
@@ -150,13 +152,15 @@ func (v *View) lookAbove(in Input) State {
 func (v *View) read(in Input, path string, stamp footprint.Stamp) (State, error) {
 	table, place := v.c.stampsFor(in)
 	switch mode := stamp.Mode; {
+	case in.Use == Product && (!stamp.Exists || isWritableFile(stamp)):
+		return State{}, nil
 	case !stamp.Exists:
 		return stateOf(in, stamp, nil), nil
-	case in.Use == Presence:
+	case in.Use == Presence || in.Use == Product:
 		return State{Kind: Special}, nil
 	case mode.IsRegular():
 		sum, err := table.digest(path, stamp, func() (cas.Hash, error) { return hashFile(path, stamp, place) })
-		if mode&0o100 != 0 {
+		if sum = withAttributes(sum, in, stamp); mode&0o100 != 0 {
 			return State{Executable, sum}, err
 		}
 		return State{File, sum}, err
@@ -168,7 +172,7 @@ func (v *View) read(in Input, path string, stamp footprint.Stamp) (State, error)
 			entries, err := list(path)
 			return hashListing(in, entries), err
 		})
-		return State{Directory, sum}, err
+		return State{Directory, withAttributes(sum, in, stamp)}, err
 	}
 	return stateOf(in, stamp, nil), nil
 }
@@ -182,9 +186,36 @@ func stateOf(in Input, stamp footprint.Stamp, entries []footprint.Entry) State {
 	case in.Use == Presence || stamp.Exists && !stamp.Mode.IsDir():
 		return State{Kind: Special}
 	case in.Use == Listing:
-		return State{Directory, hashListing(in, entries)}
+		return State{Directory, withAttributes(hashListing(in, entries), in, stamp)}
 	}
-	return State{Kind: Directory}
+	return State{Directory, withAttributes(cas.Hash{}, in, stamp)}
+}
+
+func isWritableFile(s footprint.Stamp) bool {
+	return s.Exists && s.Mode.IsRegular() && s.Mode&0o200 != 0
+}
+
+// withAttributes adds to a digest what else an input's use can tell. Every use
+// can tell if the owner lacks a right that git would have given.
+func withAttributes(sum cas.Hash, in Input, stamp footprint.Stamp) cas.Hash {
+	usual := os.FileMode(0o600)
+	if stamp.Mode.IsDir() {
+		usual = 0o700
+	}
+	var e encoder
+	switch {
+	case in.Use == Dated:
+		e.int(stamp.Mtime)
+		fallthrough
+	case in.Use == Inspected:
+		e.int(int64(stamp.Mode &^ 0o111))
+	case stamp.Exists && stamp.Mode&usual != usual:
+		e.int(int64(stamp.Mode & usual))
+	default:
+		return sum
+	}
+	e.raw(sum[:])
+	return cas.Sum(e).Hash
 }
 
 var errWritten = errors.New("written while it was read")

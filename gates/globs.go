@@ -91,9 +91,19 @@ func (s globSet) walk(visit func(name string, isDir bool)) {
 func (r *run) declaredInputs(u *unit) (inputs []cache.Input) {
 	place, exempt := r.cache.Place(), r.exempt(u)
 	var names []string
-	add := func(name string, isDir bool) {
-		if !isDir && !exempt.covers(name) {
-			names = append(names, name)
+	entered := map[string]bool{}
+	var add func(name string, isDir bool)
+	add = func(name string, isDir bool) {
+		if isDir || exempt.covers(name) {
+			return
+		}
+		names = append(names, name)
+		// A link to a directory stands for all that is in it.
+		if info, err := os.Stat(name); err == nil && info.IsDir() {
+			if target, _ := filepath.EvalSymlinks(name); !entered[target] {
+				entered[target] = true
+				globSet{{base: name, pattern: "."}}.walk(add)
+			}
 		}
 	}
 	r.globs(u.dir, u.gate.Inputs).walk(add)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/tollgate-ci/tollgate/cache"
 	"github.com/tollgate-ci/tollgate/cache/footprint"
@@ -21,9 +22,8 @@ func (a *attempt) seal() cache.Result {
 		doubts = append(doubts, errors.New(a.spec.Doubt))
 	}
 	if a.command != nil {
-		products := a.products()
-		o.Footprint = without(a.seen.Footprint, r.exempt(a.unit), products)
-		o.Also = append(o.Also, r.cache.View().Facts(products.inputs(r.cache.Place()))...)
+		o.Footprint = without(a.seen.Footprint, r.exempt(a.unit))
+		o.Also = append(o.Also, r.cache.View().Facts(a.products().inputs(r.cache.Place()))...)
 		doubts = append(doubts, a.unseenState(), a.declaredMoved())
 	}
 	facts, err := r.cache.Seal(a.identity, o)
@@ -65,21 +65,33 @@ func (a *attempt) declaredMoved() error {
 // are as the unit left them.
 type products map[string]bool
 
-// products returns the gate's `outputs` or, if it has none but is needed, all
-// that the attempt made in the checkout.
+// products returns the gate's `outputs` and, if it is needed, all that the
+// attempt made: in the checkout, and in whole files outside it.
 func (a *attempt) products() products {
 	left := products{}
 	a.r.globs(a.dir, a.gate.Outputs).walk(func(name string, isDir bool) { left[name] = isDir })
-	if fp := a.seen.Footprint; fp != nil && a.gate.needed {
-		caches := a.r.exempt(a.unit)
-		for _, name := range fp.Written {
-			if _, inside := paths.Below(a.r.repo.Root, name); inside && !caches.covers(name) {
-				left[name] = false
-				// What lies in a directory that was renamed into place was written under another name.
-				if stamp, _ := footprint.Lstat(name); stamp.Mode.IsDir() {
-					globSet{{base: name, pattern: "."}}.walk(func(name string, _ bool) { left[name] = false })
+	fp := a.seen.Footprint
+	if fp == nil || !a.gate.needed {
+		return left
+	}
+	exempt := a.r.exempt(a.unit)
+	for _, name := range fp.Written {
+		stamp, _ := footprint.Lstat(name)
+		_, inside := paths.Below(a.r.repo.Root, name)
+		_, appended := slices.BinarySearch(fp.Appended, name)
+		switch {
+		case exempt.covers(name), !inside && (appended || !stamp.Exists || stamp.Mode.IsDir()):
+		case stamp.Mode.IsDir():
+			// If its earlier state did not matter, running again would rid it of strays.
+			// And if it was renamed into place, what lies in it was written under another name.
+			_, used := slices.BinarySearchFunc(fp.Inputs, name, func(a footprint.Access, name string) int { return strings.Compare(a.Path, name) })
+			globSet{{base: name, pattern: "."}}.walk(func(name string, isDir bool) {
+				if !exempt.covers(name) {
+					left[name] = left[name] || isDir && !used
 				}
-			}
+			})
+		default:
+			left[name] = false
 		}
 	}
 	return left
@@ -94,10 +106,9 @@ func (p products) inputs(place cache.Place) (inputs []cache.Input) {
 	return inputs
 }
 
-// without returns a footprint less what is exempt, and less the earlier state of
-// what the unit made.
-func without(fp *footprint.Footprint, exempt globSet, made products) *footprint.Footprint {
-	if fp == nil || len(exempt) == 0 && len(made) == 0 {
+// without returns a footprint less what is exempt.
+func without(fp *footprint.Footprint, exempt globSet) *footprint.Footprint {
+	if fp == nil || len(exempt) == 0 {
 		return fp
 	}
 	skipped := map[string][]string{} // by directory, the names that its listing leaves out
@@ -114,10 +125,9 @@ func without(fp *footprint.Footprint, exempt globSet, made products) *footprint.
 			skip(name)
 		}
 	}
-	out := &footprint.Footprint{Written: fp.Written}
+	out := &footprint.Footprint{Written: fp.Written, Disturbed: fp.Disturbed}
 	for _, a := range fp.Inputs {
-		_, product := made[a.Path]
-		if exempt.covers(a.Path) || product && !a.Listed && (a.Fate == footprint.Created || a.Fate == footprint.Replaced) {
+		if exempt.covers(a.Path) {
 			continue
 		}
 		if a.Listed {

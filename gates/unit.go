@@ -122,11 +122,12 @@ var platform = sync.OnceValue(func() string {
 
 // lookup reports whether the unit has evidence, and fills in why or why not.
 func (u *unit) lookup(force bool) *cache.Hit {
+	// Even when forced: a failure must revoke the evidence on the inputs that it began with.
+	hit, err := u.tree.view.Lookup(u.identity)
 	if force {
 		u.Reason = "forced"
 		return nil
 	}
-	hit, err := u.tree.view.Lookup(u.identity)
 	if err == nil && u.spec.Doubt == "" {
 		u.facts = hit.Facts
 		return hit

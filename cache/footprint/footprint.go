@@ -16,9 +16,14 @@ type Footprint struct {
 	// Written holds every path that the command created, changed or removed,
 	// sorted. A renamed directory appears under both of its names.
 	Written []string
+	// Appended holds those of Written that keep some of their earlier state, sorted.
+	Appended []string
 	// Connections holds the endpoints reached that the command did not serve
 	// itself, as "tcp:HOST:PORT", "udp:HOST:PORT", "unix:PATH" or "fifo:PATH".
 	Connections []string
+	// Disturbed says how something outside the command signalled one of its
+	// processes, if anything did.
+	Disturbed string
 }
 
 // Access is how a command used one path.
@@ -42,12 +47,31 @@ type Access struct {
 	// Climbed is set when the path was spelled with ".." and so left the
 	// command's root from inside it.
 	Climbed bool
+	// By holds the manners of the programs that used the path, and ListedBy of
+	// those that listed it.
+	By, ListedBy Manner
+	// MadeBy is set, to its program's manner, when the first use was a mkdir call.
+	MadeBy Manner
 	// Fate is what the command did to the path after it had used it.
 	Fate Fate
 	// Unstable is set when two uses of the path found different things and the
 	// command had not written it in between.
 	Unstable bool
 }
+
+// Manner is a set of ways in which programs treat what they find. System calls
+// cannot show whether a leftover of the last run would matter to a program, so
+// it is taken to, except for the few standard tools that these describe.
+type Manner uint8
+
+// The manners.
+const (
+	Heeds      Manner = 1 << iota // anything that it finds may matter
+	Overwrites                    // a file in its way does not: a linker, cp, rm -f
+	Clears                        // nothing in its way does: rm -rf
+	Ensures                       // a directory in its way does not: mkdir -p
+	Dates                         // it makes what is absent or out of date: make
+)
 
 // Entry is one name in a directory.
 type Entry struct {

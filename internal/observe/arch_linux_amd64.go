@@ -12,7 +12,7 @@ const nativeArch = unix.AUDIT_ARCH_X86_64
 func withLegacy(traps map[uint64]trap) map[uint64]trap {
 	maps.Copy(traps, map[uint64]trap{
 		unix.SYS_OPEN:      opens(byPath(0), 1),
-		unix.SYS_CREAT:     {handle: func(c *call) { c.open(byPath(0), unix.O_CREAT|unix.O_WRONLY|unix.O_TRUNC, false) }},
+		unix.SYS_CREAT:     {handle: func(c *call) { c.open(byPath(0), unix.O_CREAT|unix.O_WRONLY|unix.O_TRUNC, c.args[1], false) }},
 		unix.SYS_GETDENTS:  {handle: listDirectory},
 		unix.SYS_READLINK:  readsLink(byPath(0)),
 		unix.SYS_STAT:      probes(byPath(0)),

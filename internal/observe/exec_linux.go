@@ -126,6 +126,11 @@ func (t *tracer) execed(k *task) {
 		}
 	}
 	k.returned(outcome{})
+	if k.manner = footprint.Heeds; expected != nil && !within(t.files.root, expected.path) {
+		line, _ := os.ReadFile(k.proc + "/cmdline") // Without one, it is any program.
+		k.argv = strings.Split(string(line), "\x00")
+		k.manner = mannerOf(k.argv)
+	}
 	if expected != nil && expected.doubt != nil {
 		t.giveUp("it ran %s, which the observer cannot read: %v", expected.path, expected.doubt)
 	}

@@ -19,8 +19,13 @@ func probes(o operand) trap {
 }
 
 func (c *call) probe(o operand) {
-	if p, ok := c.locatePath(o); ok {
-		c.files.meet(p).use()
+	p, ok := c.locatePath(o)
+	if !ok {
+		return
+	}
+	n := c.files.meet(p)
+	if n.use(); n != nil && !p.stamp.Exists && c.clears(o) {
+		n.renew() // Had anything been there, it would be gone.
 	}
 }
 
@@ -43,17 +48,18 @@ func readsLink(o operand) trap {
 }
 
 func opens(o operand, flags int) trap {
-	return trap{handle: func(c *call) { c.open(o, c.args[flags], false) }}
+	return trap{handle: func(c *call) { c.open(o, c.args[flags], c.args[flags+1], false) }}
 }
 
 func openat2(c *call) {
 	var how [24]byte // flags, mode and resolve
 	if c.read(c.args[2], how[:]) {
-		c.open(at(0, 1), binary.NativeEndian.Uint64(how[:]), binary.NativeEndian.Uint64(how[16:])&unix.RESOLVE_IN_ROOT != 0)
+		c.open(at(0, 1), binary.NativeEndian.Uint64(how[:]), binary.NativeEndian.Uint64(how[8:]),
+			binary.NativeEndian.Uint64(how[16:])&unix.RESOLVE_IN_ROOT != 0)
 	}
 }
 
-func (c *call) open(o operand, flags uint64, inRoot bool) {
+func (c *call) open(o operand, flags, perm uint64, inRoot bool) {
 	has := func(bits uint64) bool { return flags&bits == bits }
 	exclusive := has(unix.O_CREAT|unix.O_EXCL) && !has(unix.O_PATH)
 	name, ok := c.name(o)
@@ -77,8 +83,8 @@ func (c *call) open(o operand, flags uint64, inRoot bool) {
 	case p.stamp.Exists && !p.is(regular):
 		n.use()
 	case exclusive, has(unix.O_TRUNC), mode == unix.O_WRONLY:
-		if !has(unix.O_CREAT) {
-			n.use() // It works only if the file is there.
+		if !has(unix.O_CREAT) || exclusive && !isTemporary(p, perm, 0o600) {
+			n.use() // It works only if the file is there, or only if it is not.
 		}
 		c.write(p, n, func() { n.written, n.own = true, n.own || exclusive || has(unix.O_TRUNC) })
 	case has(unix.O_CREAT) && !p.stamp.Exists:
@@ -118,6 +124,7 @@ func (c *call) write(p place, n *node, done func()) {
 // create handles a call that makes p, and fails if it exists.
 func (c *call) create(p place) {
 	n := c.files.meet(p)
+	n.use()
 	c.write(p, n, func() { n.cover(p.path) })
 }
 
@@ -139,8 +146,18 @@ func makesNode(o operand) trap {
 
 func makesDirectory(o operand) trap {
 	return trap{handle: func(c *call) {
-		if p, ok := c.locateEntry(o); ok {
-			n := c.files.meet(p)
+		p, ok := c.locateEntry(o)
+		if !ok {
+			return
+		}
+		switch n := c.files.meet(p); {
+		case n == nil:
+		case isTemporary(p, c.args[o.path+1], 0o700):
+			c.write(p, n, n.renew)
+		default:
+			if !n.input {
+				n.MadeBy = c.manner
+			}
 			n.use()
 			c.write(p, n, n.replace)
 		}
@@ -160,7 +177,13 @@ func removes(o operand, isRmdir func(*call) bool) trap {
 			c.list(p) // It works only if the directory is empty.
 		}
 		c.restamp(p)
-		if n != nil && (!n.own || !n.written) {
+		switch {
+		case n == nil:
+		case c.manner == footprint.Clears && !p.stamp.Exists:
+			n.renew()
+		case c.manner == footprint.Clears:
+			c.write(p, n, n.renew)
+		case !n.own || !n.written:
 			c.write(p, n, n.replace)
 		}
 	}}

@@ -33,6 +33,7 @@ func (c *call) list(p place) {
 	if n.use(); n == nil || !n.input {
 		return
 	}
+	n.ListedBy |= c.manner
 	// One listing takes many calls, and need not be read again for each.
 	if n.Listed && p.stamp == n.listing.stamp && !p.stamp.ChangedSince(n.listing.at.Add(-stampLag)) {
 		return

@@ -22,6 +22,7 @@ type recorder struct {
 	ignored map[string]bool // at and below these paths; false makes an exception
 	touched map[inode]*node // inputs whose change time alone the command has moved
 	limit   int
+	by      footprint.Manner // of the program whose call is being handled
 }
 
 // node is one path. A nil node is an ignored one, and takes any use.
@@ -29,6 +30,7 @@ type node struct {
 	footprint.Access
 	children map[string]*node
 	listing  listing
+	by       footprint.Manner // of the program that last met it
 
 	ignored  bool
 	met      bool // Found is set
@@ -115,7 +117,7 @@ func (r *recorder) meet(p place) *node {
 	n := r.reach(p.path, false)
 	if n != nil {
 		n.compare(p.stamp)
-		n.Climbed = n.Climbed || p.climbed
+		n.Climbed, n.by = n.Climbed || p.climbed, r.by
 	}
 	return n
 }
@@ -136,20 +138,23 @@ func (n *node) compare(now footprint.Stamp) {
 // use notes that the command depends on what was at the path.
 func (n *node) use() {
 	if n != nil && !n.own {
-		n.input = true
+		n.input, n.By = true, n.By|n.by
 	}
 }
 
 // read notes that it depends on the content too: a file's bytes or a link's target.
 func (n *node) read() {
 	if n != nil && !n.own {
-		n.input = true
+		n.input, n.By = true, n.By|footprint.Heeds
 		n.Read = n.Read || n.Found.Exists && n.Found.Mode.Type()&^fs.ModeSymlink == regular
 	}
 }
 
 // replace notes that the command has left nothing of what was at the path.
 func (n *node) replace() { n.written, n.own = true, true }
+
+// renew notes that it has left nothing of what was below the path either.
+func (n *node) renew() { n.written, n.own, n.fresh = true, true, true }
 
 // each calls f for n, which is at path, and for everything below it.
 func (n *node) each(path string, f func(n *node, path string)) {
@@ -181,9 +186,7 @@ func (r *recorder) move(from, to place, exchange bool) {
 		return
 	}
 	dest.cover(to.path)
-	vacated := r.add(r.reach(filepath.Dir(from.path), true), filepath.Base(from.path))
-	vacated.replace()
-	vacated.fresh = true
+	r.add(r.reach(filepath.Dir(from.path), true), filepath.Base(from.path)).renew()
 }
 
 // put places n, which was at from, at path.
@@ -233,13 +236,16 @@ func (r *recorder) footprint() *footprint.Footprint {
 		if n.written {
 			written[n.Path] = true
 		}
-		if n.input {
-			n.Fate = n.fate()
+		if n.written && !n.own && n.Found.Mode.IsRegular() {
+			f.Appended = append(f.Appended, n.Path)
+		}
+		if n.Fate = n.fate(); n.input && !n.wasInTheWay() {
 			f.Inputs = append(f.Inputs, n.Access)
 		}
 	}
 	slices.SortFunc(f.Inputs, func(a, b footprint.Access) int { return strings.Compare(a.Path, b.Path) })
 	f.Written = slices.Sorted(maps.Keys(written))
+	slices.Sort(f.Appended)
 	return f
 }
 

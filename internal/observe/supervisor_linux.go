@@ -172,6 +172,7 @@ func (s *supervisor) handle(pid int, status unix.WaitStatus) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.tracer != nil {
+		s.tracer.signals.killing = s.tracer.signals.killing || s.killing.Load()
 		if s.tracer.handle(pid, status); s.tracer.aborted {
 			s.kill()
 		}

@@ -8,14 +8,17 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tollgate-ci/tollgate/cache/footprint"
 )
 
 // tracer serves the stops of every thread in the tree, one at a time.
 type tracer struct {
-	tasks map[int]*task
-	files *recorder
-	peers *peers
-	buf   [unix.PathMax]byte
+	tasks   map[int]*task
+	signals signals
+	files   *recorder
+	peers   *peers
+	buf     [unix.PathMax]byte
 
 	unobserved string // once set, only what could abort is still looked at
 	aborted    bool
@@ -26,6 +29,8 @@ type task struct {
 	tid     int
 	proc    string // its directory in /proc
 	process string // its process's directory, once needed
+	manner  footprint.Manner
+	argv    []string
 
 	after    []func(outcome) // waiting for its present call to return
 	starting *program        // what its last exec call named
@@ -39,7 +44,8 @@ type outcome struct {
 }
 
 func newTracer(o order) *tracer {
-	return &tracer{tasks: map[int]*task{}, files: newRecorder(o.Root, o.Ignore, o.MaxPaths), peers: newPeers()}
+	return &tracer{tasks: map[int]*task{}, files: newRecorder(o.Root, o.Ignore, o.MaxPaths), peers: newPeers(),
+		signals: signals{members: map[int]bool{}}}
 }
 
 // giveUp notes that the record cannot be complete.
@@ -62,20 +68,22 @@ func (t *tracer) conclude(r *Result) {
 	}
 	if r.Aborted, r.Unobserved = t.aborted, t.unobserved; t.unobserved == "" {
 		r.Footprint = t.files.footprint()
-		r.Footprint.Connections = t.peers.foreign()
+		r.Footprint.Connections, r.Footprint.Disturbed = t.peers.foreign(), t.signals.disturbed
 	}
 }
 
 func (t *tracer) handle(tid int, status unix.WaitStatus) {
 	if !status.Stopped() {
+		t.signals.ended(status)
 		t.forget(tid)
 		return
 	}
 	k := t.tasks[tid]
 	if k == nil {
-		k = &task{tid: tid, proc: "/proc/" + strconv.Itoa(tid)}
-		t.tasks[tid] = k
+		k = &task{tid: tid, proc: "/proc/" + strconv.Itoa(tid), manner: footprint.Heeds}
+		t.tasks[tid], t.signals.members[tid] = k, true
 	}
+	t.files.by = k.manner
 	var deliver unix.Signal
 	switch sig, event := status.StopSignal(), status>>16; {
 	case event == unix.PTRACE_EVENT_SECCOMP, sig == unix.SIGTRAP|0x80:
@@ -88,6 +96,7 @@ func (t *tracer) handle(tid int, status unix.WaitStatus) {
 		return
 	case event == 0:
 		deliver = sig
+		t.signals.delivered(tid, sig)
 		resumeWait(tid)
 	}
 	if t.files.full() {

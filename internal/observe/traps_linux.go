@@ -75,6 +75,11 @@ var traps = withLegacy(map[uint64]trap{
 	unix.SYS_SENDMSG:     {handle: func(c *call) { c.sendMessages(1) }},
 	unix.SYS_SENDMMSG:    {handle: func(c *call) { c.sendMessages(uint32(c.args[2])) }},
 
+	unix.SYS_KILL:              sends(1),
+	unix.SYS_TKILL:             sends(1),
+	unix.SYS_TGKILL:            sends(2),
+	unix.SYS_PIDFD_SEND_SIGNAL: sends(1),
+
 	unix.SYS_PTRACE:            {handle: refusePtrace, aborts: true, rare: true},
 	unix.SYS_CLONE:             {handle: func(c *call) { c.clone(c.args[0]) }, only: condition{0, unix.CLONE_UNTRACED | unix.CLONE_NEWNS}, aborts: true, rare: true},
 	unix.SYS_CLONE3:            {handle: clone3, aborts: true, rare: true},
