@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/tollgate-ci/tollgate/cache"
+	"github.com/tollgate-ci/tollgate/cache/footprint"
 	"github.com/tollgate-ci/tollgate/ledger"
 	"github.com/tollgate-ci/tollgate/oracle"
 )
@@ -25,7 +27,8 @@ type pin struct {
 	doubt error
 }
 
-func (p *pinner) pin(ctx context.Context, node *oracle.Node, step func(token string) oracle.Command) (string, error) {
+func (p *pinner) pin(ctx context.Context, step oracle.Step) (string, error) {
+	node := step.Node
 	if known := p.pins[node]; known != nil {
 		return known.result.Evidence.Attempt, nil
 	}
@@ -37,7 +40,11 @@ func (p *pinner) pin(ctx context.Context, node *oracle.Node, step func(token str
 		return hit.Evidence.Attempt, nil
 	}
 	token := ledger.NewID()
-	seen, err := p.r.observe(ctx, p.setting, step(token), true)
+	command, err := step.Command(token)
+	if err != nil {
+		return "", err
+	}
+	seen, err := p.r.observe(ctx, p.setting, command, true)
 	if err != nil {
 		return "", err
 	}
@@ -47,6 +54,13 @@ func (p *pinner) pin(ctx context.Context, node *oracle.Node, step func(token str
 		made.doubt = fmt.Errorf("what the build of %s reads could not be observed", node.Name)
 		return token, nil
 	}
+	for _, endpoint := range seen.Footprint.Connections {
+		if !p.gate.AllowsConnection(endpoint) {
+			made.doubt = fmt.Errorf("the build of %s connected to %s, which may have read files for it; if that is safe, list it under the gate's `services`", node.Name, endpoint)
+			return token, nil
+		}
+	}
+	seen.Footprint.Inputs = slices.DeleteFunc(seen.Footprint.Inputs, func(a footprint.Access) bool { return step.Covered(a.Path) })
 	made.result.Facts, made.doubt = p.r.cache.Seal(id, cache.Observation{Footprint: seen.Footprint, Began: seen.began})
 	return token, nil
 }

@@ -108,6 +108,9 @@ func (t tracer) unit(u *unit) []string {
 			direct = changed
 		}
 	}
+	if direct == "" && u.Source == Executed {
+		direct = t.Steering(u.spec.Node)
+	}
 	chain := t.Chain(u.spec.Node)
 	switch {
 	case chain != nil && len(chain) > 1:

@@ -48,12 +48,20 @@ type Build struct {
 	Host  Host
 	// Timeout is the gate's configured limit on a unit, or zero.
 	Timeout time.Duration
-	// Pin covers a step whose tool reads files that the graph cannot name and
-	// its own cache does not track, such as C headers. It returns a token that
-	// changes whenever those files do. To learn them it runs, observed, the
-	// command that step gives for a fresh token, which must bypass that cache.
-	// What the step read becomes an input of every unit that reaches node.
-	Pin func(ctx context.Context, node *Node, step func(token string) Command) (string, error)
+	// Pin returns a token that changes whenever what a step reads does. Those
+	// files become inputs of every unit that reaches the step's node.
+	Pin func(ctx context.Context, step Step) (string, error)
+}
+
+// Step is a part of a build whose tool reads files that the graph cannot name
+// and its own cache does not track, such as C headers.
+type Step struct {
+	Node *Node
+	// Command is run, observed, to learn those files. Given a fresh token, it
+	// must bypass the tool's cache.
+	Command func(token string) (Command, error)
+	// Covered reports whether the graph already answers for an absolute path.
+	Covered func(path string) bool
 }
 
 // Built is what a Builder made of one unit.

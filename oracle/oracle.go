@@ -76,21 +76,27 @@ type Unit struct {
 type Node struct {
 	Name  string
 	Files []string
-	// Dirs lists the directories that Files were chosen from.
+	// Dirs lists what Files were chosen by. It is not part of any key, but must
+	// hold still while a Builder works.
 	Dirs []Dir
 	// Settings holds whatever else decides how the files are treated.
 	Settings map[string]string
 	Deps     []*Node
 }
 
-// Dir is a directory's listing.
+// Dir is a directory's listing or, if Path names a file such as a manifest, its content.
 type Dir struct {
 	Path string
 	// Only narrows the listing to names with these space-separated suffixes.
 	Only string
+	// Idle is the suffix of names that are listed but never join the node.
+	Idle string
 }
 
-// Matches reports whether a name would be part of the listing.
+// Matches reports whether a file of that name could belong to the node.
 func (d Dir) Matches(name string) bool {
+	if d.Idle != "" && strings.HasSuffix(name, d.Idle) {
+		return false
+	}
 	return d.Only == "" || slices.ContainsFunc(strings.Fields(d.Only), func(suffix string) bool { return strings.HasSuffix(name, suffix) })
 }

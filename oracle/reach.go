@@ -1,24 +1,28 @@
 package oracle
 
-import "path"
+import (
+	"path"
+	"slices"
+)
 
 // Reach finds the chains by which a change reaches nodes. It is not safe for
 // concurrent use.
 type Reach struct {
 	changed map[string]bool
-	deleted map[string]string // by directory, a file deleted from it
+	deleted map[string][]string // by directory
 	chains  map[*Node][]string
+	steered map[*Node]string
 }
 
 // NewReach takes the paths that were added or modified, and those deleted. A
 // move is one of each.
 func NewReach(changed, deleted []string) *Reach {
-	r := &Reach{changed: map[string]bool{}, deleted: map[string]string{}, chains: map[*Node][]string{}}
+	r := &Reach{changed: map[string]bool{}, deleted: map[string][]string{}, chains: map[*Node][]string{}, steered: map[*Node]string{}}
 	for _, p := range changed {
 		r.changed[p] = true
 	}
 	for _, p := range deleted {
-		r.changed[p], r.deleted[path.Dir(p)] = true, p
+		r.changed[p], r.deleted[path.Dir(p)] = true, append(r.deleted[path.Dir(p)], p)
 	}
 	return r
 }
@@ -60,8 +64,31 @@ func (r *Reach) Changed(file string) (string, bool) {
 
 // DeletedFrom returns a file that the change deleted from dir.
 func (r *Reach) DeletedFrom(dir string) (string, bool) {
-	file, ok := r.deleted[dir]
-	return file, ok
+	return r.deletedFrom(Dir{Path: dir})
+}
+
+func (r *Reach) deletedFrom(dir Dir) (string, bool) {
+	if i := slices.IndexFunc(r.deleted[dir.Path], dir.Matches); i >= 0 {
+		return r.deleted[dir.Path][i], true
+	}
+	return "", false
+}
+
+// Steering returns a changed file, such as a manifest, that has a say in what n
+// is made of, or "". Only n's key can tell whether the change mattered.
+func (r *Reach) Steering(n *Node) string {
+	file, known := r.steered[n]
+	if known || n == nil {
+		return file
+	}
+	if i := slices.IndexFunc(n.Dirs, func(d Dir) bool { return r.changed[d.Path] }); i >= 0 {
+		file = n.Dirs[i].Path
+	}
+	for i := 0; file == "" && i < len(n.Deps); i++ {
+		file = r.Steering(n.Deps[i])
+	}
+	r.steered[n] = file
+	return file
 }
 
 func (r *Reach) direct(n *Node) []string {
@@ -71,7 +98,7 @@ func (r *Reach) direct(n *Node) []string {
 		}
 	}
 	for _, dir := range n.Dirs {
-		if file, ok := r.DeletedFrom(dir.Path); ok && dir.Matches(file) {
+		if file, ok := r.deletedFrom(dir); ok {
 			return []string{file}
 		}
 	}

@@ -3,8 +3,10 @@ package golang
 import (
 	"bytes"
 	"context"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/tollgate-ci/tollgate/oracle"
 )
@@ -19,12 +21,12 @@ func (s *session) settle(ctx context.Context, targets []*target, try attempt) er
 	if err != nil {
 		return err
 	}
-	sections := splitSections(output)
+	sections := slices.DeleteFunc(s.scope.graph.splitSections(output), func(sec section) bool { return !sec.fatal })
 	open := s.blame(targets, sections, func(t *target, sec section) bool { return sec.pkg == t.pkg.Path })
 	if len(open) == len(targets) {
 		open = s.blame(targets, sections, func(t *target, sec section) bool {
 			dep := s.scope.graph.packages[sec.pkg]
-			return dep != nil && !sec.testOnly && reaches(t.unit.Node, s.scope.graph.node(dep))
+			return dep != nil && !sec.testOnly && reached(t)[s.scope.graph.node(dep)]
 		})
 	}
 	switch {
@@ -65,43 +67,63 @@ func (s *session) blame(targets []*target, sections []section, about func(*targe
 type section struct {
 	pkg      string
 	testOnly bool // it is about the package's tests, which no importer sees
+	fatal    bool // it holds an error in a Go file, and not only a C compiler's warnings
 	text     []byte
 }
 
-func splitSections(output []byte) (sections []section) {
+var placePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\.go:\d+(:\d+)?: (warning: |note: )?`) })
+
+func (g *graph) splitSections(output []byte) (sections []section) {
 	inside := false
 	for line := range strings.Lines(string(output)) {
 		heading, isHeading := strings.CutPrefix(strings.TrimSpace(line), "# ")
 		switch {
 		case isHeading && strings.HasPrefix(heading, "[") && inside:
-			sections[len(sections)-1].testOnly = true
+			// "# [p]" follows the heading of p's external tests.
+			last := &sections[len(sections)-1]
+			last.pkg, last.testOnly = strings.TrimSuffix(strings.Trim(heading, "[]"), ".test"), true
+			if g.packages[last.pkg] == nil {
+				last.pkg = strings.TrimSuffix(last.pkg, "_test")
+			}
 		case isHeading:
 			name, variant, isVariant := strings.Cut(heading, " [")
 			if isVariant {
 				name = strings.TrimSuffix(variant, "]")
 			}
-			tested := strings.TrimSuffix(strings.TrimSuffix(name, ".test"), "_test")
+			tested := name
+			if isVariant || g.packages[name] == nil {
+				tested = strings.TrimSuffix(name, ".test")
+			}
+			if g.packages[tested] == nil {
+				tested = strings.TrimSuffix(tested, "_test")
+			}
 			sections, inside = append(sections, section{pkg: tested, testOnly: tested != name}), true
 		case slices.ContainsFunc([]string{"ok  \t", "FAIL\t", "FAIL\n", "?   \t"}, func(p string) bool { return strings.HasPrefix(line, p) }):
 			inside = false
 		}
 		if inside {
 			last := &sections[len(sections)-1]
-			last.text = append(last.text, line...)
+			match := placePattern().FindStringSubmatch(line)
+			last.text, last.fatal = append(last.text, line...), last.fatal || match != nil && match[2] == ""
 		}
 	}
 	return sections
 }
 
-func reaches(from, to *oracle.Node) bool {
+// reached returns every node that targets are made from.
+func reached(targets ...*target) map[*oracle.Node]bool {
 	seen := map[*oracle.Node]bool{}
-	var visit func(*oracle.Node) bool
-	visit = func(n *oracle.Node) bool {
-		if seen[n] {
-			return false
+	var visit func(*oracle.Node)
+	visit = func(n *oracle.Node) {
+		if !seen[n] {
+			seen[n] = true
+			for _, dep := range n.Deps {
+				visit(dep)
+			}
 		}
-		seen[n] = true
-		return n == to || slices.ContainsFunc(n.Deps, visit)
 	}
-	return visit(from)
+	for _, t := range targets {
+		visit(t.unit.Node)
+	}
+	return seen
 }

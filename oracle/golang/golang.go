@@ -35,11 +35,13 @@ type workspace struct {
 	sources map[string][]string
 	scopes  []*scope
 	targets map[*oracle.Unit]*target
+	vetted  vettings
 }
 
 // Load implements oracle.Stack.
 func (Stack) Load(ctx context.Context, c oracle.Checkout) (*oracle.Workspace, error) {
 	w := &workspace{Checkout: c, sources: map[string][]string{}, targets: map[*oracle.Unit]*target{}}
+	w.vetted.byPkg = map[*pkg]*vetting{}
 	modules := w.discover()
 	if len(modules) == 0 {
 		return nil, nil
@@ -75,10 +77,11 @@ func (Stack) Load(ctx context.Context, c oracle.Checkout) (*oracle.Workspace, er
 
 // discover fills in sources, and returns the directories of the modules.
 func (w *workspace) discover() (modules []string) {
-	foreign := map[string]bool{} // by directory, whether its nearest go.mod belongs to a submodule
+	foreign := map[string]bool{} // by directory, whether its go.mod belongs to someone else
 	for _, file := range w.Files {
-		if dir := path.Dir(file); path.Base(file) == "go.mod" && visible(dir) {
-			foreign[dir] = slices.ContainsFunc(w.Submodules, func(sub string) bool { return paths.Within(sub, dir) })
+		if dir := path.Dir(file); path.Base(file) == "go.mod" && visible(file) {
+			foreign[dir] = slices.Contains(strings.Split(dir, "/"), "node_modules") ||
+				slices.ContainsFunc(w.Submodules, func(sub string) bool { return paths.Within(sub, dir) })
 			if !foreign[dir] {
 				modules = append(modules, dir)
 			}
@@ -103,25 +106,26 @@ func (w *workspace) discover() (modules []string) {
 	return modules
 }
 
-// visible reports whether a "./..." pattern descends to a path.
-func visible(name string) bool {
-	for part := range strings.SplitSeq(name, "/") {
-		if part != "." && (part[0] == '.' || part[0] == '_' || part == "testdata" || part == "vendor" || part == "node_modules") {
-			return false
-		}
-	}
-	return true
+// visible reports whether a "./..." pattern descends to a file.
+func visible(file string) bool {
+	return !vendored(path.Dir(file)) && !slices.ContainsFunc(strings.Split(file, "/"), func(part string) bool {
+		return part[0] == '.' || part[0] == '_' || part == "testdata"
+	})
+}
+
+// vendored reports whether a directory lies below one named vendor. That one
+// can itself be an ordinary package.
+func vendored(dir string) bool { return strings.Contains("/"+dir, "/vendor/") }
+
+func isModuleFile(name string) bool {
+	return slices.Contains([]string{"go.mod", "go.sum", "go.work", "go.work.sum"}, name)
 }
 
 // owns covers source for other platforms and the module files, which no unit
 // need read.
 func owns(modules []string) func(string) bool {
 	return func(file string) bool {
-		switch path.Base(file) {
-		case "go.mod", "go.sum", "go.work", "go.work.sum":
-			return true
-		}
-		return slices.ContainsFunc(modules, func(module string) bool {
+		return isModuleFile(path.Base(file)) || slices.ContainsFunc(modules, func(module string) bool {
 			return paths.Within(path.Join(module, "vendor"), file) ||
 				paths.Within(module, file) && (path.Ext(file) == ".go" || path.Ext(file) == ".s")
 		})

@@ -1,6 +1,7 @@
 package golang
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -24,6 +25,7 @@ type graph struct {
 	scope     *scope
 	goroot    string
 	packages  map[string]*pkg
+	all       []*pkg // dependencies first
 	roots     []*pkg
 	toolchain *oracle.Node
 	nodes     map[*pkg]*oracle.Node // nil while a package's imports are being visited
@@ -36,21 +38,20 @@ func (w *workspace) graph(ctx context.Context, s *scope) (*graph, error) {
 	var l *listing
 	key := w.memoKey(s)
 	if data, ok := w.Memo.Recall(key); !ok || json.Unmarshal(data, &l) != nil {
-		var modFiles []string
 		var err error
-		if l, modFiles, err = w.list(ctx, s); err != nil {
+		if l, err = w.list(ctx, s); err != nil {
 			return nil, err
 		}
-		w.remember(key, s, l, modFiles)
+		w.remember(key, s, l)
 	}
-	g := &graph{w: w, scope: s, goroot: l.GOROOT, packages: map[string]*pkg{}, nodes: map[*pkg]*oracle.Node{}, problems: map[*pkg]string{}}
-	if g.goroot == "" {
-		g.goroot = w.tools.env["GOROOT"]
-	}
+	g := &graph{w: w, scope: s, all: l.Packages, goroot: w.abs(cmp.Or(l.GOROOT, w.tools.env["GOROOT"])), packages: map[string]*pkg{}, nodes: map[*pkg]*oracle.Node{}, problems: map[*pkg]string{}}
 	g.toolchain = w.tools.node(g.goroot)
+	for _, file := range s.manifests {
+		g.toolchain.Dirs = append(g.toolchain.Dirs, oracle.Dir{Path: file})
+	}
 	for _, p := range l.Packages {
 		g.packages[p.Path] = p
-		if p.Root && w.sources[p.Dir] != nil {
+		if p.Root {
 			g.roots = append(g.roots, p)
 		}
 		if p.Native {
@@ -58,34 +59,40 @@ func (w *workspace) graph(ctx context.Context, s *scope) (*graph, error) {
 		}
 	}
 	slices.SortFunc(g.roots, func(a, b *pkg) int { return strings.Compare(a.Dir, b.Dir) })
+	for _, p := range l.Packages { // Builders then only read the graph.
+		g.node(p)
+	}
 	s.graph = g
 	return g, nil
 }
 
 // memoKey holds what decides a listing, other than the files that it names.
 func (w *workspace) memoKey(s *scope) string {
-	return fmt.Sprintf("go list 1 %q %q %q %q %q", s.modules, w.rel(s.work), w.tools.path, w.tools.env, slices.Sorted(maps.Keys(w.sources)))
+	place := ""
+	if s.anchored { // From another root, "../lib" is another directory.
+		place = digest(w.Root)
+	}
+	return fmt.Sprintf("go list 2 %s %q %q %q %q %q", place, s.modules, w.rel(s.work), w.tools.path, w.tools.env, slices.Sorted(maps.Keys(w.sources)))
 }
 
-func (w *workspace) remember(key string, s *scope, l *listing, files []string) {
+func (w *workspace) remember(key string, s *scope, l *listing) {
 	// A missing package can appear anywhere, so no list of sources would do.
-	if w.tools.doubt(gateVet) != "" || slices.ContainsFunc(l.Packages, func(p *pkg) bool { return p.Problem != "" }) {
+	if w.tools.doubt(gateVet) != "" || slices.ContainsFunc(l.Packages, func(p *pkg) bool { return p.Problem+p.TestProblem != "" }) {
 		return
 	}
-	files = append(files, w.tools.node(l.GOROOT).Files...)
-	for _, module := range s.modules {
-		files = append(files, path.Join(module, "go.mod"), path.Join(module, "go.sum"), path.Join(module, "vendor/modules.txt"))
-	}
-	if s.work != "off" {
-		files = append(files, w.rel(s.work), w.rel(s.work+".sum"), w.rel(filepath.Join(filepath.Dir(s.work), "vendor", "modules.txt")))
-	}
-	// Any module file may be the target of a replace, and so move a version.
-	for _, file := range w.Files {
-		if path.Base(file) == "go.mod" {
-			files = append(files, file)
+	tools := w.tools.node(w.abs(l.GOROOT))
+	files := slices.Concat(tools.Files, s.manifests)
+	for _, file := range s.manifests {
+		switch path.Base(file) {
+		case "go.mod":
+			files = append(files, strings.TrimSuffix(file, "mod")+"sum")
+		case "modules.txt": // Its directory alone turns vendoring on.
+			files = append(files, path.Dir(file))
+		default:
+			files = append(files, file+".sum")
 		}
 	}
-	var dirs []oracle.Dir
+	dirs := tools.Dirs
 	listed := map[string]bool{}
 	for _, p := range l.Packages {
 		listed[p.Dir] = true
@@ -112,9 +119,10 @@ func (p *pkg) paths(lists ...[]string) []string {
 	return names
 }
 
-func (p *pkg) dirs(embedded ...[]string) []oracle.Dir {
+// dirs returns the package's own listing, and then the given paths.
+func (p *pkg) dirs(others ...[]string) []oracle.Dir {
 	dirs := []oracle.Dir{{Path: p.Dir, Only: sourceSuffixes}}
-	for _, dir := range p.paths(embedded...) {
+	for _, dir := range p.paths(others...) {
 		dirs = append(dirs, oracle.Dir{Path: dir})
 	}
 	return dirs
@@ -129,12 +137,18 @@ func (g *graph) node(p *pkg) *oracle.Node {
 	n := &oracle.Node{Name: p.Path, Files: p.paths(p.Files), Settings: map[string]string{"the import path": p.Path, "the module": p.Module}}
 	if p.Dir == "" {
 		n.Dirs = g.missing(p)
-	} else if n.Dirs = p.dirs(p.EmbedDirs); !filepath.IsAbs(p.Dir) {
-		n.Name = p.Dir
+	} else {
+		n.Dirs = p.dirs(p.EmbedDirs, p.Ignored)
+		if n.Dirs[0].Idle = "_test.go"; !filepath.IsAbs(p.Dir) {
+			n.Name = p.Dir
+		}
 	}
 	var problem string
 	if n.Deps, problem = g.deps(p.Imports); p.Problem == "" {
 		g.problems[p] = problem
+	}
+	if p.Native { // Its settings decide which headers are read.
+		n.Deps = append(n.Deps, g.toolchain)
 	}
 	g.nodes[p] = n
 	return n
@@ -186,18 +200,15 @@ type target struct {
 // unit returns a gate's unit for a package: the package, its tests and the toolchain.
 func (w *workspace) unit(s *scope, p *pkg, gate string) *oracle.Unit {
 	g := s.graph
-	n := &oracle.Node{Name: p.Dir, Files: p.paths(p.TestFiles), Dirs: p.dirs(p.TestEmbedDirs), Settings: map[string]string{"the default GODEBUG": p.GODEBUG}}
-	if gate == gateVet {
-		n.Files = append(n.Files, p.paths(p.Ignored)...)
-	}
+	n := &oracle.Node{Name: p.Dir, Files: p.paths(p.TestFiles, p.Ignored), Dirs: p.dirs(p.TestEmbedDirs), Settings: map[string]string{"the default GODEBUG": p.GODEBUG}}
 	imports := []string{p.Path}
-	if p.HasTests {
+	if p.hasTests() {
 		imports = plainAll(imports, p.TestImports, []string{"runtime"})
 	}
 	deps, problem := g.deps(imports)
 	n.Deps = append(deps, g.toolchain)
 	u := &oracle.Unit{Name: p.Dir, Node: n, Doubt: w.tools.doubt(gate)}
-	if problem != "" {
+	if problem = cmp.Or(problem, p.TestProblem); problem != "" {
 		u.Doubt = "go list reports " + problem
 	}
 	w.targets[u] = &target{unit: u, scope: s, pkg: p}

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/tollgate-ci/tollgate/internal/paths"
 )
 
 const listFields = "ImportPath,Name,Dir,Root,Standard,DepOnly,ForTest,Module,DefaultGODEBUG,Error,Imports,TestImports,XTestImports," +
@@ -34,8 +36,8 @@ type listed struct {
 }
 
 type listedModule struct {
-	Path, Version, GoVersion, GoMod, Dir string
-	Replace                              *listedModule
+	Path, Version, GoVersion string
+	Replace                  *listedModule
 }
 
 // listing is the part of a scope's graph that is remembered between runs.
@@ -55,6 +57,9 @@ type pkg struct {
 	Native  bool     `json:",omitempty"`
 	Files   []string `json:",omitempty"`
 	Imports []string `json:",omitempty"`
+	// Ignored files join the package if their build constraints are edited, and
+	// vet checks those constraints.
+	Ignored []string `json:",omitempty"`
 	// EmbedDirs and TestEmbedDirs are those that embed patterns search.
 	EmbedDirs []string `json:",omitempty"`
 
@@ -62,22 +67,25 @@ type pkg struct {
 	TestFiles     []string `json:",omitempty"`
 	TestImports   []string `json:",omitempty"`
 	TestEmbedDirs []string `json:",omitempty"`
-	Ignored       []string `json:",omitempty"` // vet checks their build constraints
-	HasTests      bool     `json:",omitempty"`
-	GODEBUG       string   `json:",omitempty"`
+	TestProblem   string   `json:",omitempty"`
+	// Which of its three parts the package has: library, own tests, external tests.
+	HasLibrary, HasOwnTests, HasExternalTests bool   `json:",omitempty"`
+	GODEBUG                                   string `json:",omitempty"`
 }
+
+func (p *pkg) hasTests() bool { return p.HasOwnTests || p.HasExternalTests }
 
 // noGraph is a scope that the go command cannot list.
 type noGraph struct{ dir, why string }
 
 func (e *noGraph) Error() string { return fmt.Sprintf("go list failed in %s: %s", e.dir, e.why) }
 
-// list asks the go command for a scope's packages. It also returns the module
-// files that the answer rests on.
-func (w *workspace) list(ctx context.Context, s *scope) (*listing, []string, error) {
-	cmd := w.tools.command(w.abs(s.dir), slices.Concat([]string{"list", "-e", "-deps", "-test", "-buildvcs=false", "-json=" + listFields}, s.patterns(s.modules...))...)
+// list asks the go command for a scope's packages.
+func (w *workspace) list(ctx context.Context, s *scope) (*listing, error) {
+	// Listing unsafe reveals the GOROOT of the toolchain that go.mod chose.
+	cmd := w.tools.command(w.abs(s.dir), slices.Concat([]string{"list", "-e", "-deps", "-test", "-buildvcs=false", "-json=" + listFields, "unsafe"}, s.patterns(s.modules...))...)
 	cmd.Env = append(cmd.Env, "GOWORK="+s.work, toolGC)
-	r := reducer{w: w, byPath: map[string]*pkg{}, modFiles: map[string]bool{}}
+	r := reducer{w: w, byPath: map[string]*pkg{}}
 	pipe, stdout := io.Pipe()
 	decoded := make(chan error, 1)
 	go func() {
@@ -89,25 +97,41 @@ func (w *workspace) list(ctx context.Context, s *scope) (*listing, []string, err
 	stdout.Close()
 	switch problem := <-decoded; {
 	case err != nil:
-		return nil, nil, err
+		return nil, err
 	case code != 0:
-		return nil, nil, &noGraph{s.dir, strings.TrimSpace(stderr.String())}
+		return nil, &noGraph{s.dir, strings.TrimSpace(stderr.String())}
 	case problem != nil:
-		return nil, nil, &noGraph{s.dir, problem.Error()}
+		return nil, &noGraph{s.dir, problem.Error()}
 	}
-	var modFiles []string
-	for file := range r.modFiles {
-		modFiles = append(modFiles, file)
+	r.prune()
+	return &r.listing, nil
+}
+
+// prune drops the packages that git ignores and nothing else imports.
+func (r *reducer) prune() {
+	used := map[*pkg]bool{}
+	var use func(*pkg)
+	use = func(p *pkg) {
+		if p != nil && !used[p] {
+			used[p] = true
+			for _, name := range slices.Concat(p.Imports, p.TestImports) {
+				use(r.byPath[name])
+			}
+		}
 	}
-	return &r.listing, modFiles, nil
+	for _, p := range r.Packages {
+		if p.Root && r.w.sources[p.Dir] != nil || p.Path == "runtime" || p.Path == "runtime/cgo" {
+			use(p)
+		}
+	}
+	r.Packages = slices.DeleteFunc(r.Packages, func(p *pkg) bool { return !used[p] })
 }
 
 // reducer folds a package and its test variants into one pkg.
 type reducer struct {
 	w *workspace
 	listing
-	byPath   map[string]*pkg
-	modFiles map[string]bool
+	byPath map[string]*pkg
 }
 
 func (r *reducer) read(stream io.Reader) error {
@@ -150,7 +174,7 @@ func (r *reducer) add(l *listed) error {
 	if tested != nil {
 		tested.TestImports = plainAll(tested.TestImports, l.Imports)
 		if l.Error != nil {
-			tested.Problem = l.Error.Err
+			tested.TestProblem = l.Error.Err
 		}
 		return nil
 	}
@@ -170,36 +194,38 @@ func (r *reducer) add(l *listed) error {
 }
 
 func (r *reducer) convert(name string, l *listed) *pkg {
-	p := &pkg{Path: name, Dir: r.w.rel(l.Dir), Root: !l.DepOnly && l.ForTest == "" && l.Dir != "", Imports: plainAll(l.Imports)}
+	p := &pkg{Path: name, Dir: r.w.rel(l.Dir), Root: !l.DepOnly && l.ForTest == "" && l.Dir != "" && name != "unsafe", Imports: plainAll(l.Imports)}
 	p.Files = slices.Concat(l.GoFiles, l.CgoFiles, l.CFiles, l.CXXFiles, l.MFiles, l.HFiles, l.FFiles, l.SFiles,
 		l.SwigFiles, l.SwigCXXFiles, l.SysoFiles, l.InvalidGoFiles, l.EmbedFiles)
 	if l.Standard && l.Root != "" {
-		r.GOROOT = l.Root
+		r.GOROOT = r.w.rel(l.Root)
 	}
 	if l.Error != nil {
 		p.Problem = l.Error.Err
 	}
 	if m := l.Module; m != nil {
-		from := cmp.Or(m.Replace, m)
-		p.Module = fmt.Sprintf("%s %s, go %s", m.Path, from.Version, m.GoVersion)
-		if from.Version == "" && from.GoMod != "" {
-			r.modFiles[r.w.rel(from.GoMod)] = true
-		}
-		// Code that is not a released version can be edited, and can reach outside itself.
-		if from.Version == "" {
-			p.Native = len(l.CgoFiles)+len(l.SwigFiles)+len(l.SwigCXXFiles) > 0 || includesUnlisted(l)
+		p.Module = fmt.Sprintf("%s %s, go %s", m.Path, cmp.Or(m.Replace, m).Version, m.GoVersion)
+	}
+	if !l.Standard {
+		p.Native = len(l.CgoFiles)+len(l.SwigFiles)+len(l.SwigCXXFiles) > 0
+		// Code outside the module cache, vendored code too, is there to be edited.
+		if _, released := paths.Below(r.w.tools.env["GOMODCACHE"], l.Dir); !released {
+			p.Native = p.Native || includesUnlisted(l)
 			p.EmbedDirs = embedDirs(l.Dir, l.EmbedPatterns)
+			p.Ignored = slices.Concat(l.IgnoredGoFiles, l.IgnoredOtherFiles)
 		}
 	}
 	if p.Root {
 		if l.Name == "main" {
 			p.Files = append(p.Files, "default.pgo")
 		}
-		p.HasTests = len(l.TestGoFiles)+len(l.XTestGoFiles) > 0
+		p.HasLibrary, p.HasOwnTests, p.HasExternalTests = len(l.GoFiles)+len(l.CgoFiles) > 0, len(l.TestGoFiles) > 0, len(l.XTestGoFiles) > 0
 		p.TestFiles = slices.Concat(l.TestGoFiles, l.XTestGoFiles, l.TestEmbedFiles, l.XTestEmbedFiles)
 		p.TestImports = plainAll(l.TestImports, l.XTestImports)
 		p.TestEmbedDirs = embedDirs(l.Dir, slices.Concat(l.TestEmbedPatterns, l.XTestEmbedPatterns))
-		p.Ignored = slices.Concat(l.IgnoredGoFiles, l.IgnoredOtherFiles)
+	}
+	if !filepath.IsAbs(p.Dir) {
+		p.Files, p.TestFiles = r.w.withTargets(l.Dir, p.Files), r.w.withTargets(l.Dir, p.TestFiles)
 	}
 	for _, file := range slices.Concat(p.Files, p.TestFiles, p.Ignored, []string{l.Dir}) {
 		if strings.ContainsRune(file, utf8.RuneError) {

@@ -20,53 +20,82 @@ type scope struct {
 	// anchored is set when a module file names a directory by an absolute path
 	// or outside the checkout, so that the checkout cannot be seen at another path.
 	anchored bool
-	graph    *graph
+	// manifests are the files, in a node's form, that choose the scope's versions.
+	manifests []string
+	graph     *graph
 }
 
 // group puts each module in its scope.
 func (w *workspace) group(modules []string) (scopes []*scope) {
 	for _, module := range modules {
-		work, uses, anchored := w.findWork(module)
-		if !slices.Contains(uses, w.abs(module)) {
+		work, uses, replaced := w.findWork(module)
+		if !slices.ContainsFunc(uses, func(dir string) bool { return resolve(work, dir) == w.abs(module) }) {
 			// The go command refuses a module that its go.work leaves out.
-			work, anchored = "off", false
+			work = "off"
 		}
-		i := slices.IndexFunc(scopes, func(s *scope) bool { return s.work == work && work != "off" })
-		if i < 0 {
-			i, scopes = len(scopes), append(scopes, &scope{dir: module, work: work, anchored: anchored})
+		if i := slices.IndexFunc(scopes, func(s *scope) bool { return s.work == work && work != "off" }); i >= 0 {
+			scopes[i].modules = append(scopes[i].modules, module)
+			continue
 		}
-		scopes[i].modules = append(scopes[i].modules, module)
-		name := w.abs(path.Join(module, "go.mod"))
-		data, _ := os.ReadFile(name) // The go command reports what cannot be read or parsed.
-		file, err := modfile.Parse(name, data, nil)
-		scopes[i].anchored = scopes[i].anchored || err != nil || w.escapes(name, replacements(file.Replace))
+		s := &scope{dir: module, modules: []string{module}, work: work}
+		if scopes = append(scopes, s); work == "off" {
+			w.addModule(s, w.abs(module))
+			continue
+		}
+		w.addManifest(s, work, slices.Concat(uses, replaced))
+		for _, dir := range uses {
+			w.addModule(s, resolve(work, dir))
+		}
 	}
 	return scopes
 }
 
-// findWork returns the go.work that governs a module, and the directories it uses.
-func (w *workspace) findWork(module string) (work string, uses []string, anchored bool) {
+func (w *workspace) addModule(s *scope, dir string) {
+	name := filepath.Join(dir, "go.mod")
+	data, _ := os.ReadFile(name) // The go command reports what cannot be read or parsed.
+	if file, err := modfile.Parse(name, data, nil); err == nil {
+		w.addManifest(s, name, replacements(file.Replace))
+	} else {
+		s.anchored = true
+		w.addManifest(s, name, nil)
+	}
+}
+
+// addManifest adds a go.mod or go.work, and the modules that it names by
+// directory. One that provides no package can still move a version.
+func (w *workspace) addManifest(s *scope, file string, dirs []string) {
+	s.anchored = s.anchored || w.escapes(file, dirs)
+	s.manifests = append(s.manifests, w.rel(file), w.rel(resolve(file, "vendor/modules.txt")))
+	for _, dir := range dirs {
+		s.manifests = append(s.manifests, w.rel(filepath.Join(resolve(file, dir), "go.mod")))
+	}
+	slices.Sort(s.manifests)
+	s.manifests = slices.Compact(s.manifests)
+}
+
+// findWork returns the go.work that governs a module, and the directories that
+// it names, as written.
+func (w *workspace) findWork(module string) (work string, uses, replaced []string) {
 	work = environ.Get(w.Env, "GOWORK")
 	for dir := w.abs(module); work == "" || work == "auto"; dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go.work")); err == nil {
+		if info, err := os.Stat(filepath.Join(dir, "go.work")); err == nil && !info.IsDir() {
 			work = filepath.Join(dir, "go.work")
 		} else if filepath.Dir(dir) == dir {
 			work = "off"
 		}
 	}
 	if work == "off" {
-		return work, nil, false
+		return work, nil, nil
 	}
-	data, _ := os.ReadFile(work)
-	file, err := modfile.ParseWork(work, data, nil)
-	if err != nil {
-		return work, []string{w.abs(module)}, true
+	data, err := os.ReadFile(work)
+	file, parseErr := modfile.ParseWork(work, data, nil)
+	if err != nil || parseErr != nil {
+		return work, []string{w.abs(module)}, nil // The go command reports it.
 	}
-	named := replacements(file.Replace)
 	for _, use := range file.Use {
-		named, uses = append(named, use.Path), append(uses, resolve(work, use.Path))
+		uses = append(uses, use.Path)
 	}
-	return work, uses, w.escapes(work, append(named, "."))
+	return work, uses, replacements(file.Replace)
 }
 
 func replacements(replaces []*modfile.Replace) (dirs []string) {

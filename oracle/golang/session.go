@@ -7,7 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/tollgate-ci/tollgate/cache/footprint"
 	"github.com/tollgate-ci/tollgate/internal/environ"
 	"github.com/tollgate-ci/tollgate/internal/paths"
 	"github.com/tollgate-ci/tollgate/oracle"
@@ -24,7 +26,10 @@ type session struct {
 	root    string   // the checkout, as the go command sees it
 	dir     *os.File // see stableRoot; nil when building in place
 	scratch string
-	flags   []string
+	// pins holds the token of each native package.
+	pins map[*pkg]string
+	// retries holds a fresh token for each package whose cached vet is not to be trusted.
+	retries map[*pkg]string
 	built   map[*target]oracle.Built
 }
 
@@ -32,8 +37,11 @@ type session struct {
 // settles, and returns the rest of the command's output.
 type attempt func(ctx context.Context, s *session, targets []*target) ([]byte, error)
 
+// work enters every one of its targets in s.built.
+type work func(ctx context.Context, s *session, targets []*target) error
+
 // build settles every unit, scope by scope.
-func (w *workspace) build(ctx context.Context, b oracle.Build, verb string, try attempt) ([]oracle.Built, error) {
+func (w *workspace) build(ctx context.Context, b oracle.Build, verb string, do work) ([]oracle.Built, error) {
 	built := map[*target]oracle.Built{}
 	byScope := map[*scope][]*target{}
 	for _, u := range b.Units {
@@ -48,8 +56,8 @@ func (w *workspace) build(ctx context.Context, b oracle.Build, verb string, try 
 	}
 	for _, scope := range w.scopes {
 		if targets := byScope[scope]; targets != nil {
-			s := &session{w: w, scope: scope, host: b.Host, root: w.Root, built: built}
-			if err := s.build(ctx, b, targets, try); err != nil {
+			s := &session{w: w, scope: scope, host: b.Host, root: w.Root, pins: map[*pkg]string{}, retries: map[*pkg]string{}, built: built}
+			if err := s.build(ctx, b, targets, do); err != nil {
 				return nil, err
 			}
 		}
@@ -61,8 +69,11 @@ func (w *workspace) build(ctx context.Context, b oracle.Build, verb string, try 
 	return results, nil
 }
 
-func (s *session) build(ctx context.Context, b oracle.Build, targets []*target, try attempt) (err error) {
+func (s *session) build(ctx context.Context, b oracle.Build, targets []*target, do work) (err error) {
 	if s.scratch, err = s.host.TempDir(); err != nil {
+		return err
+	}
+	if err := s.pin(ctx, b, targets); err != nil {
 		return err
 	}
 	if s.movable() {
@@ -70,27 +81,6 @@ func (s *session) build(ctx context.Context, b oracle.Build, targets []*target, 
 			defer s.dir.Close()
 			s.root = stableRoot
 		}
-	}
-	if s.dir == nil {
-		// Keeps these packages' cached vet results apart from those of the
-		// user's own runs, which lack vetShim.
-		s.flags = []string{s.salt("./...", "tollgate")}
-		for _, pattern := range s.scope.patterns(s.scope.modules[1:]...) {
-			s.flags = append(s.flags, s.salt(pattern, "tollgate"))
-		}
-	}
-	for _, p := range s.scope.graph.native { // Listed with dependencies first.
-		node := s.scope.graph.node(p)
-		if !slices.ContainsFunc(targets, func(t *target) bool { return reaches(t.unit.Node, node) }) {
-			continue
-		}
-		token, err := b.Pin(ctx, node, func(token string) oracle.Command {
-			return s.command("build", s.salt(p.Path, token), "-buildvcs=false", "-o", os.DevNull, p.Path)
-		})
-		if err != nil {
-			return err
-		}
-		s.flags = append(s.flags, s.salt(p.Path, token))
 	}
 	// One package that does not load can stop a whole command.
 	var sound, doubtful []*target
@@ -101,32 +91,22 @@ func (s *session) build(ctx context.Context, b oracle.Build, targets []*target, 
 			doubtful = append(doubtful, t)
 		}
 	}
-	if err := s.settle(ctx, sound, try); err != nil {
+	if err := do(ctx, s, sound); err != nil {
 		return err
 	}
-	return s.settle(ctx, doubtful, try)
+	return do(ctx, s, doubtful)
 }
 
 // movable reports whether the scope builds the same under another name. C code
 // and coverage data embed paths where relocate does not look.
 func (s *session) movable() bool {
-	for _, name := range []string{"buildmode", "cover", "covermode", "coverpkg", "coverprofile", "overlay", "modfile", "toolexec", "pgo", "exec", "compiler"} {
-		if _, set := s.w.tools.flag(name); set {
-			return false
-		}
+	tools, g := s.w.tools, s.scope.graph
+	if tools.covering() || tools.firstOn("buildmode", "overlay", "modfile", "toolexec", "pgo", "exec", "compiler") != "" {
+		return false
 	}
-	_, toolchainInside := paths.Below(s.w.Root, s.scope.graph.goroot)
-	return !s.scope.anchored && len(s.scope.graph.native) == 0 && !toolchainInside && s.w.tools.env["GOOS"] == "linux"
-}
-
-// salt returns a flag that changes the cache key of the matching packages and
-// nothing else: -D only affects relative imports, which modules forbid.
-func (s *session) salt(pattern, token string) string {
-	own, _ := s.w.tools.flag("gcflags")
-	if !strings.HasPrefix(own, "-") {
-		_, own, _ = strings.Cut(own, "=")
-	}
-	return "-gcflags=" + pattern + "=" + strings.TrimSpace(own+" -D="+token)
+	_, toolchainInside := paths.Below(s.w.Root, g.goroot)
+	nativeInside := slices.ContainsFunc(g.native, func(p *pkg) bool { return !filepath.IsAbs(p.Dir) })
+	return !s.scope.anchored && !nativeInside && !toolchainInside && tools.env["GOOS"] == "linux"
 }
 
 // seen returns the name that the go command has for an absolute path.
@@ -137,31 +117,63 @@ func (s *session) seen(path string) string {
 	return path
 }
 
-func (s *session) command(verb string, args ...string) oracle.Command {
+// command returns a go command on targets, to be run at once. Its tools run behind the shim.
+func (s *session) command(verb string, targets []*target, args ...string) (oracle.Command, error) {
+	tools, began := s.w.tools, time.Now()
+	footprint.Settle(began)
+	orders := filepath.Join(s.scratch, "shim.json")
+	fixed := []string{s.scratch, s.scope.graph.goroot, tools.env["GOMODCACHE"], tools.env["GOCACHE"]}
+	argv, err := shim.Argv(orders)
+	if err != nil {
+		return oracle.Command{}, err
+	}
+	toolexec := "-toolexec=" + quoted(append(argv, words(tools.flag("toolexec"))...))
 	dir := s.w.abs(s.scope.dir)
-	cmd := s.w.tools.command(dir, slices.Concat([]string{verb}, s.flags, args)...)
-	cmd.Env = append(cmd.Env, "PWD="+s.seen(dir), "GOWORK="+s.seen(s.scope.work))
+	cmd := tools.command(dir, slices.Concat([]string{verb, toolexec}, s.salts(targets), args)...)
+	// Test binaries are kept by a hard link, which cannot cross filesystems.
+	cmd.Env = append(cmd.Env, "PWD="+s.seen(dir), "GOWORK="+s.seen(s.scope.work), "GOTMPDIR="+s.scratch)
 	if environ.Get(s.w.Env, "GOGC") == "" {
 		cmd.Env = append(cmd.Env, toolGC)
-	}
-	if s.w.tools.env["GOTMPDIR"] != "" {
-		// Test binaries are kept by a hard link, which cannot cross filesystems.
-		cmd.Env = append(cmd.Env, "GOTMPDIR="+s.scratch)
 	}
 	if s.dir != nil {
 		cmd.Files = []*os.File{s.dir}
 	}
-	return cmd
+	return cmd, writeJSON(orders, shimOrders{Root: s.root, Began: began, Fixed: fixed})
 }
 
-// run runs go on targets, and returns its output with the checkout's real paths.
-func (s *session) run(ctx context.Context, verb string, targets []*target, flags ...string) (int, []byte, error) {
+// maxTries bounds how often a command starts again because a source was edited under it.
+const maxTries = 5
+
+// outcome is how a go command ended.
+type outcome struct {
+	code           int
+	stdout, stderr []byte
+	// own are the variables that were set for the go command alone.
+	own []string
+}
+
+// run runs go on targets.
+func (s *session) run(ctx context.Context, verb string, targets []*target, args ...string) (outcome, error) {
 	for _, t := range targets {
-		flags = append(flags, t.pkg.Path)
+		args = append(args, t.pkg.Path)
 	}
-	var out bytes.Buffer
-	code, err := s.host.Run(ctx, s.command(verb, flags...), &out, &out)
-	return code, bytes.ReplaceAll(out.Bytes(), []byte(s.root), []byte(s.w.Root)), err
+	for try := 1; ; try++ {
+		cmd, err := s.command(verb, targets, args...)
+		if err != nil {
+			return outcome{}, err
+		}
+		var stdout, stderr bytes.Buffer
+		code, err := s.host.Run(ctx, cmd, &stdout, &stderr)
+		if err == nil && try < maxTries && bytes.Contains(stderr.Bytes(), []byte(editedMark)) {
+			continue
+		}
+		return outcome{code, stdout.Bytes(), stderr.Bytes(), cmd.Env}, err
+	}
+}
+
+// restore gives output the checkout's real paths.
+func (s *session) restore(output []byte) []byte {
+	return bytes.ReplaceAll(output, []byte(s.root), []byte(s.w.Root))
 }
 
 // quoted joins a command line as the go command's -exec and -toolexec expect it.

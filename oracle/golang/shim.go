@@ -1,36 +1,46 @@
 package golang
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/tollgate-ci/tollgate/cache/footprint"
 	"github.com/tollgate-ci/tollgate/internal/paths"
 	"github.com/tollgate-ci/tollgate/internal/reexec"
 )
 
-// These helpers are started by the go command.
-const (
-	// vetShim stands before each tool of "go vet". Since Go 1.26, a package that
-	// was analysed only for its importers' sake shares a cache entry with a full
-	// vet of it, and so passes ever after. The shim makes every analysis of the
-	// checkout's own packages a full one.
-	vetShim reexec.Helper = "go-vet"
-	// catcher stands in for a test binary, and keeps it instead of running it.
-	catcher reexec.Helper = "go-test"
-)
+// shim stands before each of the go command's tools, and keeps three kinds of
+// wrong answer out of its cache, which every checkout shares:
+//
+//   - The go command hashes a file and a tool reads it later, so an edit in
+//     between is cached under the old content. The shim fails that tool.
+//   - Since Go 1.26, a package that was analysed only for its importers' sake
+//     shares an entry with a full vet of it, and so passes ever after. The shim
+//     makes every analysis of the checkout's own packages a full one.
+//   - Vet's findings are a second entry, whose loss looks like a pass. The shim
+//     adds a receipt to them.
+const shim reexec.Helper = "go-tool"
 
 func init() {
-	vetShim.Handle(reported(runVetShim))
+	shim.Handle(reported(runShim))
 	catcher.Handle(reported(runCatcher))
 }
 
 func reported(main func([]string) error) func([]string) int {
 	return func(args []string) int {
-		if err := main(args); err != nil {
+		err := main(args)
+		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
+			return exit.ExitCode()
+		} else if err != nil {
 			fmt.Fprintln(os.Stderr, "tollgate:", err)
 			return 1
 		}
@@ -38,65 +48,137 @@ func reported(main func([]string) error) func([]string) int {
 	}
 }
 
-func runVetShim(args []string) error {
-	root, tool := args[0], args[1:]
+// shimOrders is what the shim is told, in the file that is its first argument.
+type shimOrders struct {
+	Root  string
+	Began time.Time
+	// Fixed lists the directories whose files nobody edits.
+	Fixed []string
+}
+
+// editedMark ends the shim's complaint about an edited file.
+const editedMark = " changed while it was being compiled"
+
+func runShim(args []string) error {
+	var orders shimOrders
+	if err := readJSON(args[0], &orders); err != nil {
+		return err
+	}
+	tool := args[1:]
+	var vet vetConfig
+	var err error
 	if config := tool[len(tool)-1]; filepath.Base(config) == "vet.cfg" {
-		if err := widenVet(root, config); err != nil {
+		if vet, err = widenVet(orders.Root, config); err != nil {
 			return err
 		}
 	}
-	return reexec.Become(tool)
-}
-
-func widenVet(root, config string) error {
-	data, err := os.ReadFile(config)
+	sources, err := toolSources(tool)
 	if err != nil {
 		return err
 	}
-	var known struct {
-		Dir, Stdout string
-		VetxOnly    bool
+	sources = slices.DeleteFunc(slices.Concat(sources, vet.GoFiles, vet.NonGoFiles, vet.IgnoredFiles), func(file string) bool {
+		return slices.ContainsFunc(orders.Fixed, func(dir string) bool { _, inside := paths.Below(dir, file); return inside })
+	})
+	if len(sources) == 0 && vet.receipt == "" {
+		return reexec.Become(tool)
 	}
-	if err := json.Unmarshal(data, &known); err != nil {
+	cmd := exec.Command(tool[0], tool[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	err = cmd.Run()
+	for _, file := range sources {
+		if touched(file, orders.Began) {
+			return errors.New(file + editedMark)
+		}
+	}
+	if err != nil || vet.receipt == "" {
 		return err
 	}
-	rel, own := paths.Below(root, known.Dir)
-	if !own || !known.VetxOnly || known.Stdout == "" || slices.Contains(strings.Split(rel, "/"), "vendor") {
-		return nil
+	return vet.sign()
+}
+
+func readJSON[T any](file string, into *T) error {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return err
 	}
+	return json.Unmarshal(data, into)
+}
+
+// touched reports whether a path, or what it leads to, was written after t. A
+// time far in the future comes from another clock.
+func touched(name string, t time.Time) bool {
+	stamps := make([]footprint.Stamp, 2)
+	stamps[0], _ = footprint.Lstat(name)
+	if info, err := os.Stat(name); err == nil {
+		stamps[1] = footprint.Of(info)
+	}
+	return slices.ContainsFunc(stamps, func(s footprint.Stamp) bool { return s.ChangedSince(t) && !s.ChangedSince(time.Now().Add(time.Minute)) })
+}
+
+// toolSources returns the absolute paths of the sources that a command line names.
+func toolSources(tool []string) (files []string, err error) {
+	for i, arg := range tool[1:] {
+		switch ext := filepath.Ext(arg); {
+		case tool[i] == "-embedcfg":
+			var embedded struct{ Files map[string]string }
+			err = cmp.Or(err, readJSON(arg, &embedded))
+			files = slices.AppendSeq(files, maps.Values(embedded.Files))
+		case ext == ".s": // The assembler runs in the package's directory.
+			headers, _ := filepath.Glob("*.h")
+			files = append(append(files, headers...), arg)
+		case ext == ".go":
+			files = append(files, arg)
+		}
+	}
+	for i := 0; i < len(files) && err == nil; i++ {
+		files[i], err = filepath.Abs(files[i])
+	}
+	return files, err
+}
+
+// vetConfig is part of what the go command tells vet about a package.
+type vetConfig struct {
+	ImportPath, Dir, Stdout           string
+	GoFiles, NonGoFiles, IgnoredFiles []string
+	VetxOnly                          bool
+
+	receipt string // the analysis's label, if it is a full one of the checkout's own code
+}
+
+// label names an analysis in vet's output. A package is analysed with its tests
+// for its own sake, and without them for its importers'.
+func label(importPath, dir string, tests bool) string {
+	return fmt.Sprintf("%s in %s, tests %t", importPath, dir, tests)
+}
+
+func widenVet(root, config string) (c vetConfig, err error) {
+	if err := readJSON(config, &c); err != nil {
+		return c, err
+	}
+	// Before Go 1.26 there is no Stdout, and no full analysis is cached.
+	dir, own := paths.Below(root, c.Dir)
+	if !own || vendored(dir) || c.VetxOnly && c.Stdout == "" {
+		return c, nil
+	}
+	c.receipt = label(c.ImportPath, dir, slices.ContainsFunc(c.GoFiles, func(file string) bool { return strings.HasSuffix(file, "_test.go") }))
 	var fields map[string]json.RawMessage
-	if err := json.Unmarshal(data, &fields); err != nil {
-		return err
+	if err := readJSON(config, &fields); err != nil {
+		return c, err
 	}
 	fields["VetxOnly"] = json.RawMessage("false")
-	if data, err = json.Marshal(fields); err != nil {
-		return err
-	}
-	return os.WriteFile(config, data, 0o600)
+	fields["ID"], _ = json.Marshal(c.receipt)
+	return c, writeJSON(config, fields)
 }
 
-// caught is how the go command would have run a test binary.
-type caught struct {
-	Dir  string
-	Argv []string
-	Path string // the go command puts its own toolchain first on PATH
-}
-
-const caughtName = "caught.json"
-
-func runCatcher(args []string) error {
-	dir, err := os.MkdirTemp(args[0], "")
-	if err != nil {
-		return err
+// sign adds to vet's output a report that names the analysis, since a clean one does not.
+func (c vetConfig) sign() (err error) {
+	out := os.Stdout
+	if c.Stdout != "" {
+		if out, err = os.OpenFile(c.Stdout, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err != nil {
+			return err
+		}
 	}
-	c := caught{Dir: os.Getenv("PWD"), Argv: slices.Clone(args[1:]), Path: os.Getenv("PATH")}
-	c.Argv[0] = filepath.Join(dir, filepath.Base(args[1]))
-	if err := os.Link(args[1], c.Argv[0]); err != nil {
-		return err
-	}
-	data, err := json.Marshal(c)
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(dir, caughtName), data, 0o600)
+	enc := json.NewEncoder(out)
+	enc.SetIndent("", "\t")
+	return errors.Join(enc.Encode(vetReport{c.receipt: {}}), out.Close())
 }

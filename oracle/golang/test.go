@@ -1,29 +1,74 @@
 package golang
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"os"
+	"maps"
 	"path/filepath"
+	"slices"
+	"strings"
 
+	"github.com/tollgate-ci/tollgate/internal/environ"
 	"github.com/tollgate-ci/tollgate/oracle"
 )
 
-// tester builds test binaries. Vetting is the vet gate's job, so it is not repeated.
+// tester builds test binaries.
 type tester struct{ w *workspace }
 
 // Build implements oracle.Builder.
 func (t tester) Build(ctx context.Context, b oracle.Build) ([]oracle.Built, error) {
 	flags := []string{"-vet=off", "-json=false"}
-	if _, set := t.w.tools.flag("count"); !set {
+	if t.w.tools.flag("count") == "" {
 		flags = append(flags, "-count=1")
 	}
 	if b.Timeout > 0 {
 		flags = append(flags, "-timeout=0")
 	}
-	return t.w.build(ctx, b, "test", func(ctx context.Context, s *session, targets []*target) ([]byte, error) {
-		return link(ctx, s, targets, flags)
+	if t.w.tools.covering() { // The binary is told to write in the go command's directory.
+		flags = append(flags, "-work")
+	}
+	return t.w.build(ctx, b, "test", func(ctx context.Context, s *session, targets []*target) error {
+		err := s.settle(ctx, targets, func(ctx context.Context, s *session, targets []*target) ([]byte, error) {
+			return link(ctx, s, targets, flags)
+		})
+		if err != nil {
+			return err
+		}
+		return s.vetForTest(ctx, targets)
 	})
+}
+
+// testAnalyzers are those that "go test" runs before it runs a test.
+var testAnalyzers = strings.Fields("atomic bools buildtag directive errorsas ifaceassert nilfunc printf slog stringintconv tests")
+
+// analyzerNames maps the old names that -vet still takes to the present ones.
+var analyzerNames = map[string]string{"bool": "bools", "buildtags": "buildtag", "methods": "stdmethods", "rangeloops": "loopclosure"}
+
+// stopsTest reports whether a finding of an analyzer fails "go test".
+func (t *toolchain) stopsTest(analyzer string) bool {
+	list := t.flag("vet")
+	if list == "" {
+		return slices.Contains(testAnalyzers, analyzer)
+	}
+	return slices.ContainsFunc(strings.Split(list, ","), func(name string) bool { return name == "all" || cmp.Or(analyzerNames[name], name) == analyzer })
+}
+
+// vetForTest fails the targets that "go test" would not run. It picks from the
+// findings of a full vet, so it shares all its work with the vet gate, and a
+// test unit means the same whichever gates run beside it.
+func (s *session) vetForTest(ctx context.Context, targets []*target) error {
+	if s.w.tools.flag("vet") == "off" {
+		return nil
+	}
+	targets = slices.DeleteFunc(slices.Clone(targets), func(t *target) bool { return s.built[t].Failed })
+	vetting := *s
+	vetting.built = map[*target]oracle.Built{}
+	if err := vetting.vet(ctx, targets, s.w.tools.stopsTest); err != nil {
+		return err
+	}
+	maps.DeleteFunc(vetting.built, func(_ *target, b oracle.Built) bool { return !b.Failed })
+	maps.Copy(s.built, vetting.built)
+	return nil
 }
 
 func link(ctx context.Context, s *session, targets []*target, flags []string) ([]byte, error) {
@@ -31,11 +76,19 @@ func link(ctx context.Context, s *session, targets []*target, flags []string) ([
 	if err != nil {
 		return nil, err
 	}
-	argv, err := catcher.Argv(kept)
-	if err != nil {
+	var orders catcherOrders
+	if s.dir != nil {
+		orders.Relocate = s.w.Root
+	}
+	for _, pair := range s.w.Env {
+		orders.Known = append(orders.Known, digest(pair))
+	}
+	file := filepath.Join(kept, "catcher.json")
+	argv, err := catcher.Argv(file)
+	if err = cmp.Or(err, writeJSON(file, orders)); err != nil {
 		return nil, err
 	}
-	code, output, err := s.run(ctx, "test", targets, append([]string{"-exec=" + quoted(argv)}, flags...)...)
+	out, err := s.run(ctx, "test", targets, append([]string{"-exec=" + quoted(argv)}, flags...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -45,33 +98,25 @@ func link(ctx context.Context, s *session, targets []*target, flags []string) ([
 	}
 	for _, t := range targets {
 		dir := s.w.abs(t.pkg.Dir)
-		c, ok := binaries[s.seen(dir)]
-		if !ok {
-			if code == 0 && !t.pkg.HasTests {
-				s.built[t] = oracle.Built{}
-			}
-			continue
+		if c, ok := binaries[s.seen(dir)]; ok {
+			s.built[t] = oracle.Built{Then: s.w.testCommand(dir, c, out.own)}
+		} else if out.code == 0 && !t.pkg.hasTests() {
+			s.built[t] = oracle.Built{}
 		}
-		if s.dir != nil {
-			if err := relocate(c.Argv[0], s.w.Root); err != nil {
-				return nil, err
-			}
-		}
-		s.built[t] = oracle.Built{Then: &oracle.Command{Argv: c.Argv, Dir: dir, Env: []string{"PATH=" + c.Path}}}
 	}
-	return output, nil
+	return s.restore(append(out.stderr, out.stdout...)), nil
 }
 
-// readCaught returns what the catcher kept in dir, by package directory.
-func readCaught(dir string) (map[string]caught, error) {
-	entries, err := os.ReadDir(dir)
-	all := map[string]caught{}
-	for _, entry := range entries {
-		var c caught
-		// A catcher that was cut short leaves no record, and its package runs again.
-		if data, _ := os.ReadFile(filepath.Join(dir, entry.Name(), caughtName)); json.Unmarshal(data, &c) == nil {
-			all[c.Dir] = c
-		}
+// testCommand runs a caught binary, without the variables that were for its build.
+func (w *workspace) testCommand(dir string, c caught, own []string) *oracle.Command {
+	env := slices.DeleteFunc(c.Env, func(pair string) bool {
+		name := environ.Name(pair)
+		return name == "TMPDIR" || environ.Get(own, name) != ""
+	})
+	runner := words(w.tools.flag("exec"))
+	if len(runner) > 0 {
+		path, _ := environ.LookPath(w.Env, runner[0])
+		runner[0] = cmp.Or(path, filepath.Join(dir, runner[0]))
 	}
-	return all, err
+	return &oracle.Command{Argv: append(runner, c.Argv...), Dir: dir, Env: env}
 }

@@ -6,9 +6,11 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/tollgate-ci/tollgate/internal/environ"
 	"github.com/tollgate-ci/tollgate/internal/fault"
@@ -25,8 +27,9 @@ var places = strings.Fields("GOROOT GOMODCACHE GOCACHE GOENV GOTMPDIR GOTELEMETR
 
 // toolchain is the go command on PATH, and its settings.
 type toolchain struct {
-	path string
-	env  map[string]string
+	path  string
+	env   map[string]string
+	flags []string // GOFLAGS
 	// base is the environment that it was asked in.
 	base []string
 }
@@ -47,6 +50,7 @@ func findToolchain(ctx context.Context, c oracle.Checkout) (*toolchain, error) {
 	if code != 0 || json.Unmarshal(stdout.Bytes(), &t.env) != nil {
 		return nil, fault.Usagef("`%s env` failed: %s; repair the Go installation or its settings", path, bytes.TrimSpace(stderr.Bytes()))
 	}
+	t.flags = words(t.env["GOFLAGS"])
 	return t, nil
 }
 
@@ -74,29 +78,60 @@ func (t *toolchain) caches() (dirs []string) {
 	return dirs
 }
 
-// flag returns the last value that GOFLAGS gives a flag.
-func (t *toolchain) flag(name string) (value string, set bool) {
-	for field := range strings.FieldsSeq(t.env["GOFLAGS"]) {
-		if n, v, _ := strings.Cut(strings.TrimLeft(strings.Trim(field, `'"`), "-"), "="); strings.TrimPrefix(n, "test.") == name {
-			value, set = v, true
+var wordPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`'([^']*)'|"([^"]*)"|(\S+)`) })
+
+// words splits a list as the go command does: at spaces, except in a quoted word.
+func words(list string) (all []string) {
+	for _, match := range wordPattern().FindAllStringSubmatch(list, -1) {
+		all = append(all, match[1]+match[2]+match[3])
+	}
+	return all
+}
+
+// flag returns the last value that GOFLAGS gives a flag, "true" if it stands
+// alone, or else "".
+func (t *toolchain) flag(name string) (value string) {
+	for _, word := range t.flags {
+		if n, v, hasValue := strings.Cut(strings.TrimLeft(word, "-"), "="); strings.TrimPrefix(n, "test.") == name {
+			if value = v; !hasValue {
+				value = "true"
+			}
 		}
 	}
-	return value, set
+	return value
+}
+
+// firstOn returns the first of the named flags that GOFLAGS turns on, or "".
+func (t *toolchain) firstOn(names ...string) string {
+	for _, name := range names {
+		if value := t.flag(name); value != "" && value != "false" && (name != "pgo" || value != "off" && value != "auto") {
+			return name
+		}
+	}
+	return ""
+}
+
+// covering reports whether GOFLAGS asks for coverage.
+func (t *toolchain) covering() bool {
+	return t.firstOn("cover", "covermode", "coverpkg", "coverprofile") != ""
 }
 
 // doubt names a flag under which a gate's pass proves too little: it filters
 // the tests, or makes the go command read files that the graph does not name.
 func (t *toolchain) doubt(gate string) string {
-	names := []string{"overlay", "modfile", "toolexec", "pgo", "n", "vettool"}
-	if gate == gateTest {
-		names = append(names[:len(names)-1], "run", "skip", "list", "exec")
-	}
-	for _, name := range names {
-		if value, set := t.flag(name); set && value != "off" && value != "auto" {
-			return "GOFLAGS has -" + name
+	name := t.firstOn("overlay", "modfile", "toolexec", "pgo", "n", "vettool")
+	if name == "" && gate == gateTest {
+		name = t.firstOn("run", "skip", "list", "exec", "fuzz")
+		if t.flag("count") == "0" {
+			name = "count=0"
+		} else if strings.Contains(t.flag("ldflags"), "-extld") {
+			name = "ldflags for an external linker"
 		}
 	}
-	return ""
+	if name == "" {
+		return ""
+	}
+	return "GOFLAGS has -" + name
 }
 
 // program returns the path of a file in a GOROOT that can be executed.
@@ -116,6 +151,9 @@ func (t *toolchain) node(goroot string) *oracle.Node {
 	}
 	// CGO_CFLAGS and the like may be set here, and are slow to ask for.
 	n.Files = []string{t.path, program(goroot, "bin", "go"), filepath.Join(goroot, "go.env")}
+	if filepath.IsAbs(t.env["GOENV"]) {
+		n.Dirs = []oracle.Dir{{Path: t.env["GOENV"]}}
+	}
 	saved, _ := os.ReadFile(t.env["GOENV"])
 	for line := range strings.Lines(string(saved)) {
 		if name, value, _ := strings.Cut(strings.TrimSpace(line), "="); strings.HasPrefix(name, "CGO_") || name == "PKG_CONFIG" || name == "FC" || name == "GO111MODULE" {

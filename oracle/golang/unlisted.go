@@ -56,3 +56,20 @@ func embedDirs(dir string, patterns []string) (dirs []string) {
 	slices.Sort(dirs)
 	return slices.Compact(dirs)
 }
+
+// withTargets adds to files, named from dir, those in the checkout that they lead
+// to through symlinks, so that a change to one has a chain.
+func (w *workspace) withTargets(dir string, files []string) []string {
+	resolved, _ := filepath.EvalSymlinks(dir)
+	for _, file := range files {
+		name := filepath.Join(dir, file)
+		if info, err := os.Lstat(name); err != nil || resolved == dir && info.Mode().IsRegular() {
+			continue
+		}
+		if target, err := filepath.EvalSymlinks(name); err == nil && !filepath.IsAbs(w.rel(target)) {
+			rel, _ := filepath.Rel(dir, target)
+			files = append(files, filepath.ToSlash(rel))
+		}
+	}
+	return files
+}
