@@ -113,7 +113,7 @@ func (t tracer) unit(u *unit) []string {
 	}
 	chain := t.Chain(u.spec.Node)
 	switch {
-	case chain != nil && len(chain) > 1:
+	case len(chain) > 1:
 		return append(slices.Clone(chain[:len(chain)-1]), u.ID())
 	case direct != "":
 		return []string{direct, u.ID()}

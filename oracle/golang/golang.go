@@ -36,6 +36,7 @@ type workspace struct {
 	scopes  []*scope
 	targets map[*oracle.Unit]*target
 	vetted  vettings
+	fetched bool // see oracle.Workspace.Fetched
 }
 
 // Load implements oracle.Stack.
@@ -70,7 +71,7 @@ func (Stack) Load(ctx context.Context, c oracle.Checkout) (*oracle.Workspace, er
 			test.Units = append(test.Units, w.unit(s, p, gateTest))
 		}
 	}
-	out.NoGraph = strings.Join(problems, "; ")
+	out.NoGraph, out.Fetched = strings.Join(problems, "; "), w.fetched
 	out.Gates = []oracle.Gate{w.formatGate(), vet, test}
 	return out, nil
 }

@@ -12,8 +12,6 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/tollgate-ci/tollgate/internal/paths"
 )
 
 const listFields = "ImportPath,Name,Dir,Root,Standard,DepOnly,ForTest,Module,DefaultGODEBUG,Error,Imports,TestImports,XTestImports," +
@@ -209,7 +207,7 @@ func (r *reducer) convert(name string, l *listed) *pkg {
 	if !l.Standard {
 		p.Native = len(l.CgoFiles)+len(l.SwigFiles)+len(l.SwigCXXFiles) > 0
 		// Code outside the module cache, vendored code too, is there to be edited.
-		if _, released := paths.Below(r.w.tools.env["GOMODCACHE"], l.Dir); !released {
+		if !r.w.tools.released(l.Dir) {
 			p.Native = p.Native || includesUnlisted(l)
 			p.EmbedDirs = embedDirs(l.Dir, l.EmbedPatterns)
 			p.Ignored = slices.Concat(l.IgnoredGoFiles, l.IgnoredOtherFiles)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tollgate-ci/tollgate/internal/environ"
 	"github.com/tollgate-ci/tollgate/internal/fault"
+	"github.com/tollgate-ci/tollgate/internal/paths"
 	"github.com/tollgate-ci/tollgate/oracle"
 )
 
@@ -67,6 +68,12 @@ func (t *toolchain) noIndex() string {
 // commandEnv keeps a configured "go test" from answering "(cached)".
 func (t *toolchain) commandEnv() []string {
 	return []string{"GOFLAGS=" + strings.TrimSpace("-count=1 "+t.env["GOFLAGS"]), t.noIndex()}
+}
+
+// released reports whether a directory is in the module cache.
+func (t *toolchain) released(dir string) bool {
+	_, inside := paths.Below(t.env["GOMODCACHE"], dir)
+	return inside
 }
 
 func (t *toolchain) caches() (dirs []string) {
