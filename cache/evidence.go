@@ -3,6 +3,7 @@ package cache
 import (
 	"bytes"
 	"crypto/ed25519"
+	"crypto/hmac"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -38,26 +39,50 @@ type Evidence struct {
 	Signer ed25519.PublicKey `json:"-"`
 }
 
-// sign returns the stored form: the public key, the signature, then JSON.
+// The stored form is a tag, the public key, the signature, then JSON. The tag is
+// a MAC of the rest under the signer's own secret. It spares that host checking
+// its own signatures, which would be a quarter of an unchanged run.
+const (
+	signerAt    = len(cas.Hash{})
+	signatureAt = signerAt + ed25519.PublicKeySize
+	bodyAt      = signatureAt + ed25519.SignatureSize
+)
+
+// mac returns a digest that only this host can compute.
+func (c *Cache) mac(purpose string, data []byte) (sum cas.Hash) {
+	h := hmac.New(cas.NewHasher, c.key.Seed())
+	h.Write([]byte(purpose))
+	h.Write(data)
+	h.Sum(sum[:0])
+	return sum
+}
+
 func (c *Cache) sign(key cas.Hash, ev Evidence) cas.Ref {
 	ev.Key = key
 	body, _ := json.Marshal(ev) // At worst an empty body, which is never admitted.
 	signature := ed25519.Sign(c.key, append([]byte(signingContext), body...))
-	return cas.Ref{Key: key, Value: slices.Concat(c.trusted[0], signature, body)}
+	signed := slices.Concat(c.trusted[0], signature, body)
+	tag := c.mac(signingContext, signed)
+	return cas.Ref{Key: key, Value: append(tag[:], signed...)}
+}
+
+func (c *Cache) authentic(stored []byte) bool {
+	tag := c.mac(signingContext, stored[signerAt:])
+	return hmac.Equal(tag[:], stored[:signerAt]) ||
+		ed25519.Verify(stored[signerAt:signatureAt], append([]byte(signingContext), stored[bodyAt:]...), stored[signatureAt:bodyAt])
 }
 
 // admit opens stored evidence and holds it to the conditions of reuse.
 func (c *Cache) admit(key cas.Hash, stored []byte) (*Hit, error) {
-	const header = ed25519.PublicKeySize + ed25519.SignatureSize
 	var ev Evidence
-	if len(stored) < header || json.Unmarshal(stored[header:], &ev) != nil || ev.Key != key {
+	if len(stored) < bodyAt || json.Unmarshal(stored[bodyAt:], &ev) != nil || ev.Key != key {
 		return nil, errors.New("its evidence is damaged")
 	}
-	ev.Signer = stored[:ed25519.PublicKeySize]
+	ev.Signer = stored[signerAt:signatureAt]
 	switch {
 	case !slices.ContainsFunc(c.trusted, func(k ed25519.PublicKey) bool { return bytes.Equal(k, ev.Signer) }):
 		return nil, fmt.Errorf("its evidence is signed by %s, which this host does not trust", keys.Format(ev.Signer))
-	case !ed25519.Verify(ev.Signer, append([]byte(signingContext), stored[header:]...), stored[ed25519.PublicKeySize:header]):
+	case !c.authentic(stored):
 		return nil, errors.New("its evidence has a bad signature")
 	case ev.Outcome != Pass:
 		return nil, &contradiction{ev}

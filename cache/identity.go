@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"crypto/hmac"
 	"strings"
 	"sync"
 
@@ -41,12 +40,7 @@ func (c *Cache) Environment(vars []string) *Environment {
 	encodeList(&e, digestSettings(env.values, func(value string) cas.Hash { return hashText(c.place.Neutral(value)) }), encodeSetting)
 	env.sum = cas.Sum(e).Hash
 	env.private = sync.OnceValue(func() []setting {
-		return digestSettings(env.values, func(value string) (sum cas.Hash) {
-			mac := hmac.New(cas.NewHasher, c.key.Seed())
-			mac.Write([]byte(c.place.Neutral(value)))
-			mac.Sum(sum[:0])
-			return sum
-		})
+		return digestSettings(env.values, func(value string) cas.Hash { return c.mac("variable\n", []byte(c.place.Neutral(value))) })
 	})
 	return env
 }

@@ -1,6 +1,13 @@
 package cache
 
-import "github.com/tollgate-ci/tollgate/cas"
+import (
+	"errors"
+
+	"github.com/tollgate-ci/tollgate/cas"
+)
+
+// ErrMoved means that inputs were written after the view began.
+var ErrMoved = errors.New("the inputs changed meanwhile")
 
 // Recall returns what Remember kept for id, if its inputs are as they were.
 func (v *View) Recall(id Identity) ([]byte, bool) {
@@ -13,18 +20,18 @@ func (v *View) Recall(id Identity) ([]byte, bool) {
 }
 
 // Remember keeps data that was derived from inputs since the view settled, such
-// as a workspace's graph. It keeps nothing if they have moved meanwhile. Such
+// as a workspace's graph. It returns ErrMoved if they have moved meanwhile. Such
 // data is unsigned and never leaves this host.
 func (v *View) Remember(id Identity, inputs []Input, data []byte) error {
 	facts := sortFacts(v.Facts(inputs))
 	if _, moved := v.Moved(inputs, v.c.View()); moved {
-		return nil
+		return ErrMoved
 	}
 	for _, in := range inputs {
 		// A listing is read after the tool has read it, so only its stamp can
 		// show that the two saw the same.
 		if in.Use == Listing && writtenAfter(v.sight(in).stamp, v.since) {
-			return nil
+			return ErrMoved
 		}
 	}
 	identity := v.Sum(id)

@@ -66,6 +66,9 @@ func (a *attempt) execute(ctx context.Context) error {
 		aborted := a.row(ledger.KindFinish, why)
 		aborted.Outcome, aborted.Wall, aborted.CPU = ledger.Aborted, a.seen.Wall, a.seen.CPU
 		r.journal.add(aborted)
+		for _, name := range a.seen.Made {
+			_ = os.Remove(name) // The second attempt should find what the first did.
+		}
 		if err := r.begin(ctx, a); err != nil {
 			return err
 		}

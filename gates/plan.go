@@ -1,7 +1,6 @@
 package gates
 
 import (
-	"context"
 	"slices"
 	"strings"
 
@@ -34,15 +33,10 @@ func (g *gate) waitsFor(other *gate) bool {
 }
 
 // planGates lays the config over the detected gates, and returns those asked for.
-func (r *run) planGates(ctx context.Context) ([]*gate, error) {
-	hashed, passed := splitEnv(r.Env, r.config.Env)
-	workspaces, err := r.first.load(ctx, hashed, passed)
-	if err != nil {
-		return nil, err
-	}
+func (r *run) planGates() ([]*gate, error) {
 	var all gateList
 	after := map[string][]string{}
-	for _, w := range workspaces {
+	for _, w := range r.first.detected {
 		for _, detected := range w.Gates {
 			if after[detected.Name] = append(after[detected.Name], detected.After...); all.find(detected.Name) == nil {
 				all = append(all, &gate{Gate: config.Gate{Name: detected.Name}})

@@ -81,7 +81,7 @@ func (r *run) prepare(ctx context.Context) (err error) {
 	snap := r.first.snap
 	r.report.Head, r.report.Base, r.report.Changed = snap.Head, snap.Base, len(snap.Changes)
 	r.report.WorkUnit = cmp.Or(r.WorkUnit, snap.Branch, "detached-"+snap.Head[:12])
-	r.gates, err = r.planGates(ctx)
+	r.gates, err = r.planGates()
 	return err
 }
 

@@ -2,6 +2,7 @@ package gates
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -18,16 +19,33 @@ type tree struct {
 	r    *run
 	view *cache.View
 	snap *git.Snapshot
+	// detected are the workspaces in the environment that all gates share.
+	detected []*oracle.Workspace
 
 	mu sync.Mutex
 	// workspaces are by environment, since variables such as GOFLAGS shape a graph.
 	workspaces map[cas.Hash][]*oracle.Workspace
 	groups     map[*oracle.Node]*cache.Group
+	// moved is set if loading a graph wrote its own sources, as downloading them does.
+	moved bool
 }
 
-func (r *run) newTree(ctx context.Context) (t *tree, err error) {
+// newTree looks twice if it must, since a view vouches for nothing written after it began.
+func (r *run) newTree(ctx context.Context) (*tree, error) {
+	t, err := r.look(ctx)
+	if err == nil && t.moved {
+		return r.look(ctx)
+	}
+	return t, err
+}
+
+func (r *run) look(ctx context.Context) (t *tree, err error) {
 	t = &tree{r: r, view: r.cache.View(), workspaces: map[cas.Hash][]*oracle.Workspace{}, groups: map[*oracle.Node]*cache.Group{}}
-	t.snap, err = r.repo.Snapshot(ctx, git.SnapshotOptions{Base: r.Base, Target: r.config.Target})
+	if t.snap, err = r.repo.Snapshot(ctx, git.SnapshotOptions{Base: r.Base, Target: r.config.Target}); err != nil {
+		return nil, err
+	}
+	hashed, passed := splitEnv(r.Env, r.config.Env)
+	t.detected, err = t.load(ctx, hashed, passed)
 	return t, err
 }
 
@@ -136,5 +154,8 @@ func (m memo) Recall(key string) ([]byte, bool) {
 }
 
 func (m memo) Remember(key string, data []byte, files []string, dirs []oracle.Dir) {
-	_ = m.t.view.Remember(m.identity(key), m.t.inputs(files, dirs), data) // Only a saving for the next run.
+	// Any other error only costs the next run a saving.
+	if errors.Is(m.t.view.Remember(m.identity(key), m.t.inputs(files, dirs), data), cache.ErrMoved) {
+		m.t.moved = true
+	}
 }

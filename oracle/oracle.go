@@ -39,9 +39,6 @@ type Workspace struct {
 	// NoGraph says why the stack could not work out a graph. Its gates then
 	// hold one unit for each whole scope.
 	NoGraph string
-	// Fetched is set if loading brought in files that nodes name, such as
-	// dependencies. Only a look at the disk that starts afterwards can vouch for them.
-	Fetched bool
 	// Owns reports whether a path is the stack's own, whether or not any unit
 	// reads it on this platform.
 	Owns func(path string) bool

@@ -294,3 +294,12 @@ func TestEveryKindOfCheckoutWorksAndIsLeftAlone(t *testing.T) {
 		l.run(1).executed("check:d/with space")
 	}
 }
+
+func TestAbortedObservationLeavesNothingForTheRetry(t *testing.T) {
+	t.Parallel()
+	l := gated(t, "set -e; mkdir made; echo > made/file; test -e moved || mv precious moved; strace -o /dev/null true; mv moved precious; rm -r made", files{"precious": "kept"})
+	l.run(0)
+	if data, _ := os.ReadFile(l.Path("precious")); string(data) != "kept" || l.rows(ledger.KindFinish)[0].Outcome != ledger.Aborted {
+		t.Fatalf("precious holds %q, after %+v", data, l.rows(ledger.KindFinish))
+	}
+}

@@ -44,10 +44,11 @@ func goFactsFirst(t *testing.T, mod string) *lane {
 // goLogVet is a script for wrapGo that keeps what each go vet answers.
 const goLogVet = `
 if [ "$1" = vet ]; then
-	out=$("$GO" "$@") || exit
+	out=$("$GO" "$@" 2>&1)
+	code=$?
 	case $out in *self-assignment*) echo found;; *) echo clean;; esac >> "$OUTSIDE/answers"
-	printf '%s\n' "$out"
-	exit
+	test -z "$out" || printf '%s\n' "$out" >&2
+	exit $code
 fi`
 
 func TestGoVetIsNotFooledByAFactsOnlyRun(t *testing.T) {
@@ -202,4 +203,14 @@ func TestGoReuseEqualsForce(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestGoSavedSettingsAreSeenAtOnce(t *testing.T) {
+	t.Parallel()
+	l := goLane(t, files{"a.go": goFile("m", ""), "tagged.go": "//go:build tagged\n\n" + goFile("m", "", goSelfAssign)})
+	l = l.with("GOENV="+l.put("goenv", ""), "GOFLAGS=")
+	l.run(0, "vet")
+	l.run(0, "vet").executed()
+	l.put("goenv", "GOFLAGS=-tags=tagged\n")
+	l.run(1, "vet")
 }

@@ -170,3 +170,12 @@ func TestGoBrokenModuleRunsInFull(t *testing.T) {
 		t.Fatal("the ledger does not record the fallback")
 	}
 }
+
+func TestGoFirstRunKeepsWhatItDownloads(t *testing.T) {
+	t.Parallel()
+	l := goLane(t, files{"a.go": goNeeds("m", "x.test/x", "x.N")}).goProxy(goReleases())
+	l.mustGo("get", "x.test/x@v1.0.0")
+	l = l.with("GOMODCACHE=" + filepath.Join(l.outside, "empty"))
+	l.run(0)
+	l.run(0).executed()
+}

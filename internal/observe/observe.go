@@ -72,6 +72,8 @@ type Result struct {
 	// behaviour, so the tree was killed. There is no verdict: run the command
 	// again without Observe.
 	Aborted bool
+	// Made lists the paths in Root that an aborted command had created.
+	Made []string
 }
 
 // Run runs c and returns once all its processes are gone. An error means that

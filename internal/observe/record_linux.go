@@ -260,3 +260,15 @@ func (n *node) fate() footprint.Fate {
 	}
 	return footprint.Modified
 }
+
+// made returns what the command created in its root, children first. What it
+// moved there is not its own, and is left out.
+func (r *recorder) made() (paths []string) {
+	r.top.each("/", func(n *node, path string) {
+		if n.written && n.met && !n.Found.Exists && n.Path == path && within(r.root, path) {
+			paths = append(paths, path)
+		}
+	})
+	slices.Reverse(paths)
+	return paths
+}

@@ -69,6 +69,8 @@ func (t *tracer) conclude(r *Result) {
 	if r.Aborted, r.Unobserved = t.aborted, t.unobserved; t.unobserved == "" {
 		r.Footprint = t.files.footprint()
 		r.Footprint.Connections, r.Footprint.Disturbed = t.peers.foreign(), t.signals.disturbed
+	} else if t.aborted {
+		r.Made = t.files.made()
 	}
 }
 

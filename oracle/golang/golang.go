@@ -36,7 +36,6 @@ type workspace struct {
 	scopes  []*scope
 	targets map[*oracle.Unit]*target
 	vetted  vettings
-	fetched bool // see oracle.Workspace.Fetched
 }
 
 // Load implements oracle.Stack.
@@ -71,7 +70,7 @@ func (Stack) Load(ctx context.Context, c oracle.Checkout) (*oracle.Workspace, er
 			test.Units = append(test.Units, w.unit(s, p, gateTest))
 		}
 	}
-	out.NoGraph, out.Fetched = strings.Join(problems, "; "), w.fetched
+	out.NoGraph = strings.Join(problems, "; ")
 	out.Gates = []oracle.Gate{w.formatGate(), vet, test}
 	return out, nil
 }

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/tollgate-ci/tollgate/internal/paths"
 	"github.com/tollgate-ci/tollgate/oracle"
@@ -40,11 +39,9 @@ func (w *workspace) graph(ctx context.Context, s *scope) (*graph, error) {
 	key := w.memoKey(s)
 	if data, ok := w.Memo.Recall(key); !ok || json.Unmarshal(data, &l) != nil {
 		var err error
-		began := time.Now()
 		if l, err = w.list(ctx, s); err != nil {
 			return nil, err
 		}
-		w.fetched = w.fetched || slices.ContainsFunc(l.Packages, func(p *pkg) bool { return w.tools.released(p.Dir) && touched(p.Dir, began) })
 		w.remember(key, s, l)
 	}
 	g := &graph{w: w, scope: s, all: l.Packages, goroot: w.abs(cmp.Or(l.GOROOT, w.tools.env["GOROOT"])), packages: map[string]*pkg{}, nodes: map[*pkg]*oracle.Node{}, problems: map[*pkg]string{}}

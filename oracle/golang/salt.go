@@ -14,6 +14,9 @@ import (
 
 // This file adds to the keys of the go command's cache what they leave out.
 
+// cacheVersion changes with the form of what the shim leaves in that cache.
+const cacheVersion = "1"
+
 func digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:16])
@@ -36,7 +39,7 @@ func (s *session) salts(targets []*target) (flags []string) {
 	apart := ""
 	if s.dir == nil || s.w.tools.firstOn("trimpath") != "" {
 		root, _ := filepath.Rel(s.scope.dir, ".")
-		apart = digest(s.root)
+		apart = digest(cacheVersion + s.root)
 		flags = append(flags, s.salt("./"+path.Join(filepath.ToSlash(root), "..."), apart))
 	}
 	g, used := s.scope.graph, reached(targets...)

@@ -1,6 +1,7 @@
 package golang
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -84,6 +85,10 @@ func runShim(args []string) error {
 	}
 	cmd := exec.Command(tool[0], tool[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	var printed bytes.Buffer
+	if vet.receipt != "" && vet.Stdout == "" {
+		cmd.Args, cmd.Stdout = slices.Insert(cmd.Args, 1, "-json"), &printed
+	}
 	err = cmd.Run()
 	for _, file := range sources {
 		if touched(file, orders.Began) {
@@ -93,7 +98,7 @@ func runShim(args []string) error {
 	if err != nil || vet.receipt == "" {
 		return err
 	}
-	return vet.sign()
+	return vet.sign(printed.Bytes())
 }
 
 func readJSON[T any](file string, into *T) error {
@@ -170,15 +175,28 @@ func widenVet(root, config string) (c vetConfig, err error) {
 	return c, writeJSON(config, fields)
 }
 
-// sign adds to vet's output a report that names the analysis, since a clean one does not.
-func (c vetConfig) sign() (err error) {
-	out := os.Stdout
+// receiptMark starts the line that carries an analysis.
+const receiptMark = "tollgate-receipt"
+
+// sign turns vet's report into one line that names the analysis, even a clean one.
+// The go command prints it as a finding. Asking it for JSON instead would change
+// its cache keys, and so analyse the standard library all over again.
+func (c vetConfig) sign(printed []byte) (err error) {
 	if c.Stdout != "" {
-		if out, err = os.OpenFile(c.Stdout, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err != nil {
+		if printed, err = os.ReadFile(c.Stdout); err != nil {
 			return err
 		}
 	}
-	enc := json.NewEncoder(out)
-	enc.SetIndent("", "\t")
-	return errors.Join(enc.Encode(vetReport{c.receipt: {}}), out.Close())
+	report := vetReport{c.receipt: {}}
+	if len(printed) > 0 {
+		err = json.Unmarshal(printed, &report)
+	}
+	line, _ := json.Marshal(report) // It has just been decoded.
+	if err != nil {
+		return err
+	} else if c.Stdout == "" {
+		_, err = fmt.Printf("%s: %s\n", receiptMark, line)
+		return err
+	}
+	return writeJSON(c.Stdout, map[string]map[string][]vetNote{c.receipt: {receiptMark: {{Posn: receiptMark, Message: string(line)}}}})
 }

@@ -19,7 +19,7 @@ import (
 // The name is long so that a linked binary can be given the checkout's real
 // root in place. Then runtime.Caller and stack traces are as they would have been.
 var (
-	stableName = "checkout" + strings.Repeat("_", 184)
+	stableName = "checkout" + cacheVersion + strings.Repeat("_", 183)
 	stableRoot = "/proc/self/fd/3/" + stableName
 )
 

@@ -41,18 +41,43 @@ func findToolchain(ctx context.Context, c oracle.Checkout) (*toolchain, error) {
 		return nil, fault.Usagef("this checkout has a go.mod, but go is not on PATH; install Go, or add its bin directory to PATH")
 	}
 	t := &toolchain{path: path, base: c.Env}
-	var stdout, stderr bytes.Buffer
-	// Asked without modules, so that a broken go.mod fails its own scope only.
-	ask := oracle.Command{Argv: slices.Concat([]string{path, "env", "-json"}, buildSettings, places), Dir: c.Root, Env: []string{"GOWORK=off", "GO111MODULE=off"}}
-	code, err := c.Host.Run(ctx, ask, &stdout, &stderr)
-	if err != nil {
-		return nil, err
-	}
-	if code != 0 || json.Unmarshal(stdout.Bytes(), &t.env) != nil {
-		return nil, fault.Usagef("`%s env` failed: %s; repair the Go installation or its settings", path, bytes.TrimSpace(stderr.Bytes()))
+	// The answer holds absolute paths, so the key hides them from being made portable.
+	resolved, _ := filepath.EvalSymlinks(path)
+	key := "go env 1 " + digest(resolved+"\x00"+strings.Join(slices.DeleteFunc(slices.Clone(c.Env), func(pair string) bool {
+		return !strings.HasPrefix(pair, "GO") && !strings.HasPrefix(pair, "XDG_") && !strings.HasPrefix(pair, "HOME=") && !strings.HasPrefix(pair, "C")
+	}), "\x00"))
+	if data, ok := c.Memo.Recall(key); !ok || json.Unmarshal(data, &t.env) != nil {
+		if err := t.ask(ctx, c, key); err != nil {
+			return nil, err
+		}
 	}
 	t.flags = words(t.env["GOFLAGS"])
 	return t, nil
+}
+
+// ask runs "go env", and remembers the answer unless go is a wrapper, which may
+// consult anything.
+func (t *toolchain) ask(ctx context.Context, c oracle.Checkout, key string) error {
+	var stdout, stderr bytes.Buffer
+	// Asked without modules, so that a broken go.mod fails its own scope only.
+	ask := oracle.Command{Argv: slices.Concat([]string{t.path, "env", "-json"}, buildSettings, places), Dir: c.Root, Env: []string{"GOWORK=off", "GO111MODULE=off"}}
+	code, err := c.Host.Run(ctx, ask, &stdout, &stderr)
+	if err != nil {
+		return err
+	}
+	if code != 0 || json.Unmarshal(stdout.Bytes(), &t.env) != nil {
+		return fault.Usagef("`%s env` failed: %s; repair the Go installation or its settings", t.path, bytes.TrimSpace(stderr.Bytes()))
+	}
+	own := program(t.env["GOROOT"], "bin", "go")
+	if resolved, _ := filepath.EvalSymlinks(t.path); resolved != own || !filepath.IsAbs(t.env["GOENV"]) {
+		return nil
+	}
+	sources := []string{t.path, own, t.env["GOENV"], filepath.Join(t.env["GOROOT"], "go.env")}
+	for _, dir := range filepath.SplitList(environ.Get(c.Env, "PATH")) {
+		sources = append(sources, program(dir, "gcc"), program(dir, "clang")) // Without one, cgo is off.
+	}
+	c.Memo.Remember(key, stdout.Bytes(), sources, nil)
+	return nil
 }
 
 // command runs go in a directory. The go command's index of imports trusts

@@ -62,25 +62,27 @@ func (s *session) vet(ctx context.Context, targets []*target, counts func(analyz
 	})
 }
 
-// analyse is one attempt. With -json, findings do not fail the command.
+// analyse is one attempt. Receipts fail the command, so they alone tell what passed.
 func (s *session) analyse(ctx context.Context, targets []*target, counts func(string) bool) ([]byte, error) {
 	began := time.Now()
-	out, err := s.run(ctx, "vet", targets, "-json")
+	var flags []string
+	if s.w.tools.firstOn("json") != "" {
+		flags = []string{"-json=false"}
+	}
+	out, err := s.run(ctx, "vet", targets, flags...)
 	if err != nil {
 		return nil, err
 	}
 	report := vetReport{}
 	rest := append(report.read(out.stderr), report.read(out.stdout)...)
-	if out.code != 0 {
-		return s.restore(rest), nil
-	}
+	troubled := out.code != 0 && (out.code != 1 || len(rest) > 0 || len(report) == 0)
 	var again []*target
 	for _, t := range targets {
 		v, complete := s.collect(t.pkg, report)
-		if v.began = began; complete || s.retries[t.pkg] != "" {
+		if v.began = began; complete || !troubled && s.retries[t.pkg] != "" {
 			s.w.vetted.keep(t.pkg, v)
 			s.built[t] = v.verdict(counts)
-		} else {
+		} else if !troubled {
 			// The go command's cache has lost a part, so it must be bypassed.
 			s.retries[t.pkg], again = rand.Text(), append(again, t)
 		}
@@ -88,31 +90,24 @@ func (s *session) analyse(ctx context.Context, targets []*target, counts func(st
 	if again != nil {
 		return s.analyse(ctx, again, counts)
 	}
-	return nil, nil
+	return s.restore(rest), nil
 }
 
 // vetReport is vet's JSON: by package and then by analyzer, findings or an error.
 type vetReport map[string]map[string]json.RawMessage
 
-// read adds the reports in output, and returns all else.
+// read adds the receipts in output, and returns all else.
 func (r vetReport) read(output []byte) (rest []byte) {
-	for len(output) > 0 {
-		var one vetReport
-		if dec := json.NewDecoder(bytes.NewReader(output)); output[0] == '{' && dec.Decode(&one) == nil {
-			for id, analyzers := range one {
-				if r[id] == nil {
-					r[id] = map[string]json.RawMessage{}
-				}
-				maps.Copy(r[id], analyzers)
-			}
-			output = bytes.TrimPrefix(output[dec.InputOffset():], []byte("\n"))
-			continue
+	for line := range bytes.Lines(output) {
+		if receipt, ok := bytes.CutPrefix(line, []byte(receiptMark+": ")); !ok || json.Unmarshal(receipt, &r) != nil {
+			rest = append(rest, line...)
 		}
-		line, after, _ := bytes.Cut(output, []byte("\n"))
-		rest, output = append(append(rest, line...), '\n'), after
 	}
 	return rest
 }
+
+// vetNote is one finding, or a remark on one.
+type vetNote struct{ Posn, Message string }
 
 // collect returns a package's findings, and whether each of its parts has a receipt.
 func (s *session) collect(p *pkg, report vetReport) (v *vetting, complete bool) {
@@ -142,19 +137,18 @@ func (s *session) collect(p *pkg, report vetReport) (v *vetting, complete bool) 
 
 // describe returns a line for each finding, with its path from the checkout's root.
 func (s *session) describe(analyzer string, result json.RawMessage) (lines []string) {
-	type note struct{ Posn, Message string }
 	var findings []struct {
-		note
-		Related []note
+		vetNote
+		Related []vetNote
 	}
 	if json.Unmarshal(result, &findings) != nil {
 		return []string{analyzer + " failed: " + string(s.restore(result)) + "\n"}
 	}
-	show := func(n note) string {
+	show := func(n vetNote) string {
 		return strings.TrimPrefix(n.Posn, s.root+string(filepath.Separator)) + ": " + string(s.restore([]byte(n.Message))) + "\n"
 	}
 	for _, f := range findings {
-		line := show(f.note)
+		line := show(f.vetNote)
 		for _, related := range f.Related {
 			line += "\t" + show(related)
 		}
