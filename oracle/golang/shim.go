@@ -73,6 +73,7 @@ func runShim(args []string) error {
 			return err
 		}
 	}
+	tune(slices.Concat(tool, vet.GoFiles))
 	sources, err := toolSources(tool)
 	if err != nil {
 		return err
