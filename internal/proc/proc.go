@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"sync"
 )
 
@@ -60,6 +61,25 @@ var self = sync.OnceValue(func() Owner {
 // Self returns the calling process. Where the system will not describe it, the
 // result holds only a pid, and its liveness is Unknown.
 func Self() Owner { return self() }
+
+// Ancestors returns the calling process's ancestors, nearest first, as far as
+// they could be seen at the first call.
+func Ancestors() []Owner { return slices.Clone(ancestors()) }
+
+var ancestors = sync.OnceValue(func() []Owner {
+	var line []Owner
+	for child, pid := Self(), os.Getppid(); ; {
+		parent, err := Of(pid)
+		// One that is younger than its child has only inherited the parent's pid.
+		if err != nil || parent.Start > child.Start || slices.Contains(line, parent) {
+			return line
+		}
+		line, child = append(line, parent), parent
+		if pid, err = parentOf(pid); err != nil {
+			return line
+		}
+	}
+})
 
 // Of returns the process that now has the given pid.
 func Of(pid int) (Owner, error) {

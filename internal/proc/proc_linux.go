@@ -43,8 +43,23 @@ func surroundings() (Owner, error) {
 	return o, nil
 }
 
+func readStat(pid int) ([]byte, error) { return os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat") }
+
+// statFields returns the fields after the command's name, which may hold anything.
+func statFields(stat string) []string {
+	return strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+}
+
+func parentOf(pid int) (int, error) {
+	stat, err := readStat(pid)
+	if f := statFields(string(stat)); len(f) > 1 {
+		return strconv.Atoi(f[1])
+	}
+	return 0, errors.Join(ErrGone, err)
+}
+
 func startTime(pid int) (uint64, error) {
-	stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	stat, err := readStat(pid)
 	if err != nil {
 		// With hidepid, a live process is missing from /proc too. Signal 0 sends nothing.
 		if errors.Is(syscall.Kill(pid, 0), syscall.ESRCH) {
@@ -56,9 +71,8 @@ func startTime(pid int) (uint64, error) {
 }
 
 func parseStat(stat string) (uint64, error) {
-	// Fields are counted from the end of the command's name, which may hold anything.
 	const state, threads, start = 0, 17, 19
-	f := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+	f := statFields(stat)
 	if len(f) <= start {
 		return 0, fmt.Errorf("unexpected process status %q", stat)
 	}

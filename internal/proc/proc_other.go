@@ -30,3 +30,8 @@ func startTime(pid int) (uint64, error) {
 	start, err := p.CreateTime()
 	return uint64(start), err
 }
+
+func parentOf(pid int) (int, error) {
+	parent, err := (&process.Process{Pid: int32(pid)}).Ppid()
+	return int(parent), err
+}

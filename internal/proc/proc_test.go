@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"testing"
 	"time"
 )
@@ -14,6 +15,10 @@ func TestMain(m *testing.M) {
 	if os.Getenv("PROC_TEST_CHILD") != "" {
 		_ = json.NewEncoder(os.Stdout).Encode(Self())
 		_, _ = io.Copy(io.Discard, os.Stdin)
+		return
+	}
+	if os.Getenv("PROC_TEST_ANCESTORS") != "" {
+		_ = json.NewEncoder(os.Stdout).Encode(Ancestors())
 		return
 	}
 	m.Run()
@@ -49,6 +54,20 @@ func TestAChildsLife(t *testing.T) {
 	}
 	if _, err := Of(child.PID); !errors.Is(err, ErrGone) {
 		t.Errorf("Of a reaped child: %v", err)
+	}
+}
+
+func TestAncestors(t *testing.T) {
+	cmd := exec.CommandContext(t.Context(), os.Args[0])
+	cmd.Env = append(os.Environ(), "PROC_TEST_ANCESTORS=1")
+	out, err := cmd.Output()
+	var got []Owner
+	if err := errors.Join(err, json.Unmarshal(out, &got)); err != nil {
+		t.Fatal(err)
+	}
+	want := append([]Owner{Self()}, Ancestors()...)
+	if !slices.Equal(got, want) || len(got) < 2 || got[1].PID != os.Getppid() {
+		t.Errorf("a child's ancestors are %+v, want %+v", got, want)
 	}
 }
 
