@@ -58,6 +58,8 @@ type Miss struct {
 	Causes []string
 	// Facts is what that attempt was observed to depend on.
 	Facts []Fact
+	// Unkept is set if that attempt passed, and yet could not become evidence.
+	Unkept bool
 }
 
 // String gives the first cause, and counts the rest.
@@ -92,7 +94,7 @@ func (v *View) Explain(id Identity) Miss {
 	default:
 		causes = []string{"its evidence is no longer in the cache"}
 	}
-	return Miss{causes, last.facts}
+	return Miss{causes, last.facts, last.doubt != "" && last.outcome == Pass}
 }
 
 func (c *Cache) description(id Identity) (description, bool) {

@@ -47,6 +47,16 @@ func (v *View) Lookup(id Identity) (*Hit, error) {
 	return nil, reason
 }
 
+// Likely returns the key that an attempt would have now, if it touched what the
+// latest pass did. With no such pass it returns the unit's identity, and false.
+func (v *View) Likely(id Identity) (cas.Hash, bool) {
+	identity := v.Sum(id)
+	for key := range v.keys(identity) {
+		return key, true
+	}
+	return identity, false
+}
+
 // keys yields the present key of each recent set of paths, newest first.
 func (v *View) keys(identity cas.Hash) iter.Seq2[cas.Hash, []Fact] {
 	return func(yield func(cas.Hash, []Fact) bool) {

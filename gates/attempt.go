@@ -3,7 +3,6 @@ package gates
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -28,6 +27,9 @@ type attempt struct {
 	// built is set once a builder has begun the attempt and vouched for its sources.
 	built bool
 	cost  cost
+	// weights are those learned so far, and then with this attempt.
+	weights weights
+	share   *share
 	// also holds inputs known apart from the footprint.
 	also []cache.Fact
 	seen observation
@@ -79,6 +81,7 @@ func (a *attempt) execute(ctx context.Context) error {
 		a.Outcome, a.Ended = ledger.Fail, "it could not be started: "+err.Error()
 	}
 	a.cost.add(a.seen.Result)
+	a.weights.Run = a.weights.Run.Learn(a.share.used(a.seen.Result), a.Outcome == ledger.Pass)
 	if a.seen.Footprint == nil || len(a.seen.Footprint.Written) > 0 {
 		r.reportWrite()
 	}
@@ -90,12 +93,10 @@ func (a *attempt) execute(ctx context.Context) error {
 
 func (a *attempt) run(ctx context.Context, observed bool) (err error) {
 	timeout := cmp.Or(a.gate.Timeout, defaultTimeout)
-	limited, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
-	defer cancel()
-	a.seen, err = a.r.observe(limited, a.setting, *a.command, observed)
+	a.seen, err = a.r.observe(ctx, a.setting, a.share, *a.command, observed, timeout)
 	a.output = output{file: a.seen.log}
 	switch res := a.seen.Result; {
-	case res.Cancelled && errors.Is(context.Cause(limited), errTimeout):
+	case res.TimedOut:
 		a.Outcome, a.Ended = ledger.Timeout, fmt.Sprintf("timed out after %s", timeout)
 	case res.Cancelled:
 		a.Outcome, err = ledger.Cancelled, nil
@@ -120,7 +121,7 @@ type observation struct {
 }
 
 // observe runs a command with a temporary directory of its own.
-func (r *run) observe(ctx context.Context, s *setting, c oracle.Command, observed bool) (seen observation, err error) {
+func (r *run) observe(ctx context.Context, s *setting, granted *share, c oracle.Command, observed bool, timeout time.Duration) (seen observation, err error) {
 	seen.began = time.Now()
 	tmp, err := r.scratch.mkdir()
 	if err != nil {
@@ -129,6 +130,8 @@ func (r *run) observe(ctx context.Context, s *setting, c oracle.Command, observe
 	defer func() { _ = removeAll(tmp) }() // Report.Close tries again.
 	seen.log = tmp + ".log"
 	cmd := r.command(c, s.env, tmp)
+	cmd.Timeout = timeout
+	granted.apply(&cmd)
 	log, err := os.Create(seen.log)
 	if err != nil {
 		return seen, err

@@ -4,10 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
+	"github.com/tollgate-ci/tollgate/admission"
 	"github.com/tollgate-ci/tollgate/cache/footprint"
+	"github.com/tollgate-ci/tollgate/internal/observe"
 	"github.com/tollgate-ci/tollgate/ledger"
 	"github.com/tollgate-ci/tollgate/oracle"
 )
@@ -26,7 +27,7 @@ func (r *run) executeUnits(ctx context.Context, units []*unit) error {
 		units = slices.DeleteFunc(units, func(u *unit) bool {
 			take := u.setting == shared && (shared.builder == nil || len(batch) < batchSize)
 			if take {
-				batch = append(batch, &attempt{r: r, unit: u, command: u.spec.Command})
+				batch = append(batch, &attempt{r: r, unit: u, command: u.spec.Command, weights: r.learned(u)})
 			}
 			return take
 		})
@@ -45,31 +46,20 @@ func (r *run) executeBatch(ctx context.Context, s *setting, batch []*attempt) er
 			return err
 		}
 	}
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	for _, a := range batch {
-		if a.command == nil || a.Outcome != "" {
-			continue
-		}
-		if r.slots.Acquire(ctx, 1) != nil {
-			return nil
-		}
-		wg.Go(func() {
-			defer r.slots.Release(1)
-			if err := a.execute(ctx); err != nil {
-				r.stop(err)
-			}
-		})
-	}
-	return nil
+	return r.dispatch(ctx, slices.DeleteFunc(batch, func(a *attempt) bool { return a.command == nil || a.Outcome != "" }))
 }
 
 // build does a batch's shared work, and finishes the attempts that need no more.
 func (r *run) build(ctx context.Context, host *toolHost, s *setting, batch []*attempt) error {
-	if r.slots.Acquire(ctx, 1) != nil {
-		return nil
+	weight := buildWeight(batch)
+	tickets, err := r.admission().Queue(admission.Work{Label: "the build for " + s.gate.Name, Weight: weight})
+	if err != nil {
+		return err
 	}
-	defer r.slots.Release(1)
+	defer tickets[0].Release()
+	if host.share, err = r.await(ctx, tickets[0], s.gate, ""); err != nil {
+		return err
+	}
 	began := time.Now()
 	if err := r.begin(ctx, batch...); err != nil {
 		return err
@@ -91,6 +81,7 @@ func (r *run) build(ctx context.Context, host *toolHost, s *setting, batch []*at
 	for i, a := range batch {
 		n := time.Duration(len(batch))
 		a.cost = cost{host.cost.wall / n, host.cost.cpu / n, host.cost.peak}
+		a.weights.Build = weight.Learn(host.share.used(observe.Result{PeakMemory: host.cost.peak}), err == nil)
 		a.doubt = check.Group(a.identity.Declared)
 		pins.apply(a)
 		switch {

@@ -1,6 +1,7 @@
 package gates
 
 import (
+	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -39,31 +40,41 @@ var perAttempt = []string{"PWD", "TMPDIR"}
 // splitEnv returns the variables that a gate's key covers, and those that are
 // passed to it unhashed. Later rules are laid over earlier ones.
 func splitEnv(caller []string, rules ...config.Env) (hashed, passed []string) {
-	var all config.Env
+	all := mergeEnv(rules...)
 	var set []string
-	allowlist := false
-	for _, rule := range rules {
-		all.Hide, all.Pass, all.Only = append(all.Hide, rule.Hide...), append(all.Pass, rule.Pass...), append(all.Only, rule.Only...)
-		allowlist = allowlist || rule.Only != nil
-		for name, value := range rule.Set {
-			set = append(set, name+"="+value)
-		}
+	for name, value := range all.Set {
+		set = append(set, name+"="+value)
 	}
 	for _, pair := range environ.With(caller) {
 		switch name := environ.Name(pair); {
 		case slices.Contains(perAttempt, name) || git.IsRepoVariable(name) || matchName(all.Hide, name):
-		case matchName(all.Pass, name):
+		case name == "MAKEFLAGS":
+			if flags := withoutJobs(environ.Get(caller, name)); flags != "" {
+				hashed = append(hashed, name+"="+flags)
+			}
+		case matchName(all.Pass, name) || slices.Contains(poolVariables, name):
 			passed = append(passed, pair)
 		case name == "PATH":
 			hashed = append(hashed, "PATH="+withoutHookPath(caller))
 		case slices.Contains(all.Only, name):
 			hashed = append(hashed, pair)
 		case matchName(hiddenVariables, name):
-		case !allowlist || name == "HOME" || matchName(all.Only, name):
+		case all.Only == nil || name == "HOME" || matchName(all.Only, name):
 			hashed = append(hashed, pair)
 		}
 	}
 	return environ.With(hashed, set...), passed
+}
+
+func mergeEnv(rules ...config.Env) config.Env {
+	all := config.Env{Set: map[string]string{}}
+	for _, rule := range rules {
+		all.Hide, all.Pass = append(all.Hide, rule.Hide...), append(all.Pass, rule.Pass...)
+		if maps.Copy(all.Set, rule.Set); rule.Only != nil {
+			all.Only = append(append([]string{}, all.Only...), rule.Only...)
+		}
+	}
+	return all
 }
 
 func matchName(patterns []string, name string) bool {

@@ -12,6 +12,8 @@ const (
 	Finished
 	// Noted carries Text.
 	Noted
+	// Waiting carries Text, about once a second while the run is held up by others.
+	Waiting
 )
 
 // Event is a step of a run. Its Unit must not be kept past the call unless it is Finished.

@@ -24,10 +24,12 @@ func (c *cost) add(res observe.Result) {
 
 // toolHost is the oracle.Host of one load or build.
 type toolHost struct {
-	r    *run
-	env  []string
-	cost cost
-	dirs []string
+	r   *run
+	env []string
+	// share is nil while planning, which is not admitted.
+	share *share
+	cost  cost
+	dirs  []string
 }
 
 // command lays c over an environment. Its temporary directory is tmp, if that is set.
@@ -46,6 +48,9 @@ func (h *toolHost) Run(ctx context.Context, c oracle.Command, stdout, stderr io.
 		tmp = h.dirs[0]
 	}
 	cmd := h.r.command(c, h.env, tmp)
+	if h.share != nil {
+		h.share.apply(&cmd)
+	}
 	var copying sync.WaitGroup
 	defer copying.Wait()
 	var err error

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/tollgate-ci/tollgate/admission"
 	"github.com/tollgate-ci/tollgate/cache"
 	"github.com/tollgate-ci/tollgate/cas"
 	"github.com/tollgate-ci/tollgate/internal/fault"
@@ -21,8 +22,9 @@ func LedgerPath(commonDir string) string { return filepath.Join(commonDir, "toll
 // journal writes a run's rows. Decisions wait for the next commit, which comes
 // before anything is executed on their strength and before the run reports.
 type journal struct {
-	ledger *ledger.Ledger
-	origin ledger.Origin
+	ledger    *ledger.Ledger
+	commonDir string
+	origin    ledger.Origin
 	// latest is each unit's last verdict, read when first wanted.
 	latest func() (map[ledger.UnitID]ledger.Row, error)
 
@@ -38,12 +40,15 @@ func (r *run) openJournal(ctx context.Context) (*journal, error) {
 		}
 	}
 	if err != nil {
-		return nil, unrecorded(err)
+		return nil, unrecorded(r.repo.CommonDir, err)
 	}
-	return &journal{ledger: l, latest: sync.OnceValues(func() (map[ledger.UnitID]ledger.Row, error) { return l.Latest(ctx) })}, nil
+	return &journal{ledger: l, commonDir: r.repo.CommonDir, latest: sync.OnceValues(func() (map[ledger.UnitID]ledger.Row, error) { return l.Latest(ctx) })}, nil
 }
 
-func unrecorded(err error) error {
+func unrecorded(commonDir string, err error) error {
+	if full := admission.CheckDisks([]string{commonDir}); full != nil {
+		return full
+	}
 	return fault.Refusedf("the ledger cannot be written, and nothing passes unrecorded: %w; repair that and run again", err)
 }
 
@@ -83,7 +88,7 @@ func (j *journal) commit(ctx context.Context, rows ...ledger.Row) error {
 		rows[i].Origin = j.origin
 	}
 	if err := j.ledger.Append(context.WithoutCancel(ctx), rows...); err != nil {
-		return unrecorded(err)
+		return unrecorded(j.commonDir, err)
 	}
 	return nil
 }
@@ -119,7 +124,7 @@ type (
 	}
 )
 
-func detail[T runDetail | selectDetail | reuseDetail | refusalDetail | Summary](v T) json.RawMessage {
+func detail[T runDetail | selectDetail | reuseDetail | refusalDetail | Summary | weights | admission.Grant](v T) json.RawMessage {
 	data, _ := json.Marshal(v) // Plain data always encodes.
 	return data
 }

@@ -44,7 +44,7 @@ func (p *pinner) pin(ctx context.Context, step oracle.Step) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	seen, err := p.r.observe(ctx, p.setting, command, true)
+	seen, err := p.r.observe(ctx, p.setting, p.host.share, command, true, defaultTimeout)
 	if err != nil {
 		return "", err
 	}

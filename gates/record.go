@@ -48,6 +48,7 @@ func (r *run) record(ctx context.Context, attempts ...*attempt) error {
 		a.Key, a.Wall, a.CPU, a.PeakMemory = view.Key(result).String(), seconds(a.cost.wall), seconds(a.cost.cpu), a.cost.peak
 		row := a.row(ledger.KindFinish, a.Ended)
 		row.Outcome, row.Wall, row.CPU, row.PeakMemory = a.Outcome, a.cost.wall, a.cost.cpu, a.cost.peak
+		row.Detail = detail(a.weights)
 		switch {
 		case a.Failed():
 			row.Signature = ledger.Signature(append(a.output.clip(signatureLimit), "\n"+a.Ended...), r.repo.Root)
@@ -69,9 +70,12 @@ func (r *run) record(ctx context.Context, attempts ...*attempt) error {
 		r.journal.add(ledger.Row{Kind: ledger.KindFallback, Reason: "evidence could not be stored: " + err.Error()})
 		r.note("evidence could not be stored, so the next run will repeat this work: " + err.Error())
 	}
+	var flights []string
 	for _, a := range attempts {
+		flights = append(flights, a.flight)
 		r.emit(Event{Kind: Finished, Unit: a.Unit})
 	}
+	r.admission().Finish(flights...)
 	if len(failed) > 0 && r.FailFast {
 		r.stop(errFailFast)
 	}

@@ -5,14 +5,12 @@ import (
 	"context"
 	"errors"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
+	"github.com/tollgate-ci/tollgate/admission"
 	"github.com/tollgate-ci/tollgate/cache"
 	"github.com/tollgate-ci/tollgate/internal/config"
 	"github.com/tollgate-ci/tollgate/internal/environ"
@@ -30,7 +28,9 @@ type run struct {
 	home    *home.Home
 	cache   *cache.Cache
 	scratch *scratch
-	slots   *semaphore.Weighted
+	// host is opened when something is first to be executed.
+	host     *admission.Host
+	hostOnce sync.Once
 
 	first   *tree // the checkout as the run found it
 	gates   []*gate
@@ -53,7 +53,7 @@ func open(ctx context.Context, o Options) (r *run, err error) {
 	if o.Stacks == nil {
 		o.Stacks = Stacks()
 	}
-	r = &run{Options: o, began: time.Now(), slots: semaphore.NewWeighted(int64(runtime.NumCPU()))}
+	r = &run{Options: o, began: time.Now()}
 	r.scratch = &scratch{parent: environ.Get(o.Env, "TMPDIR")}
 	if r.repo, err = git.Open(ctx, cmp.Or(o.Dir, ".")); err != nil {
 		return nil, err
@@ -88,7 +88,9 @@ func (r *run) prepare(ctx context.Context) (err error) {
 // finish releases all but the report's own files.
 func (r *run) finish(err error) (*Report, error) {
 	_ = r.cache.Flush() // Only a saving for the next run.
-	r.home.Close()
+	if r.home.Close(); r.host != nil {
+		r.host.Close()
+	}
 	if err != nil {
 		return nil, errors.Join(err, r.scratch.remove())
 	}

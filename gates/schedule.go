@@ -41,7 +41,7 @@ func (r *run) runGate(ctx context.Context, g *gate) (err error) {
 		if u := g.units[i]; hit == nil {
 			misses = append(misses, u)
 		} else {
-			r.reuse(u, hit)
+			r.reuse(u, hit, "")
 		}
 	}
 	if len(misses) == 0 {
@@ -51,7 +51,7 @@ func (r *run) runGate(ctx context.Context, g *gate) (err error) {
 		<-other.done
 	}
 	r.order(misses)
-	return r.executeUnits(ctx, misses)
+	return r.fly(ctx, misses)
 }
 
 func lookupAll(units []*unit, force bool) []*cache.Hit {
@@ -59,7 +59,7 @@ func lookupAll(units []*unit, force bool) []*cache.Hit {
 	var workers errgroup.Group
 	workers.SetLimit(runtime.GOMAXPROCS(0))
 	for i, u := range units {
-		workers.Go(func() error { hits[i] = u.lookup(force); return nil })
+		workers.Go(func() error { hits[i] = u.lookup(u.tree.view, force); return nil })
 	}
 	_ = workers.Wait()
 	return hits
@@ -74,10 +74,13 @@ func (r *run) adopt(u *unit, hit *cache.Hit) {
 	u.output = output{text: func() string { return r.cache.Place().Relocate(string(hit.Output), ev.Root) }}
 }
 
-func (r *run) reuse(u *unit, hit *cache.Hit) {
-	r.adopt(u, hit)
+// reuse records that a unit rests on evidence, and how it came by it, if that is of note.
+func (r *run) reuse(u *unit, hit *cache.Hit, how string) {
+	if r.adopt(u, hit); how != "" {
+		u.Reason = how + ": " + u.Reason
+	}
 	ev := hit.Evidence
-	row := u.row(ledger.KindReuse, "")
+	row := u.row(ledger.KindReuse, how)
 	row.Outcome, row.Detail = ledger.Pass, detail(reuseDetail{ev.Run, ev.Host, ev.Commit, keys.Format(ev.Signer), u.Wall, u.CPU})
 	r.journal.add(row)
 	r.emit(Event{Kind: Finished, Unit: u.Unit})

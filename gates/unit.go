@@ -33,6 +33,10 @@ type unit struct {
 	facts []cache.Fact
 	// blind is set when nothing says what it reads.
 	blind bool
+	// alone is set when another run's attempt would be of no use to it.
+	alone bool
+	// flight is the key under which this run has claimed it.
+	flight string
 }
 
 // setting is what a gate's units from one source share.
@@ -121,23 +125,24 @@ var platform = sync.OnceValue(func() string {
 })
 
 // lookup reports whether the unit has evidence, and fills in why or why not.
-func (u *unit) lookup(force bool) *cache.Hit {
+func (u *unit) lookup(view *cache.View, force bool) *cache.Hit {
 	// Even when forced: a failure must revoke the evidence on the inputs that it began with.
-	hit, err := u.tree.view.Lookup(u.identity)
+	hit, err := view.Lookup(u.identity)
 	if force {
-		u.Reason = "forced"
+		u.Reason, u.alone = "forced", true
 		return nil
 	}
 	if err == nil && u.spec.Doubt == "" {
 		u.facts = hit.Facts
 		return hit
 	}
-	miss := u.tree.view.Explain(u.identity)
+	miss := view.Explain(u.identity)
 	if u.facts = miss.Facts; u.spec.Doubt != "" {
 		miss.Causes = []string{strings.TrimSpace(u.spec.Doubt)}
 	} else if !errors.Is(err, cache.ErrMiss) {
 		miss.Causes = []string{err.Error()}
 	}
 	u.Reason, u.Causes = miss.String(), miss.Causes
+	u.alone = u.spec.Doubt != "" || miss.Unkept || !errors.Is(err, cache.ErrMiss)
 	return nil
 }

@@ -108,7 +108,7 @@ func (a *app) root() *cobra.Command {
 	flags.BoolVar(&a.json, "json", false, "write one JSON document to standard output")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "say more: every unit, its reason and its output")
 	_ = root.MarkPersistentFlagDirname("directory")
-	root.AddCommand(a.runCommand(), a.planCommand(), a.explainCommand(), a.ledgerCommand(),
+	root.AddCommand(a.runCommand(), a.planCommand(), a.explainCommand(), a.execCommand(), a.statusCommand(), a.ledgerCommand(),
 		a.initCommand(), a.doctorCommand(), a.keyCommand(), a.gcCommand())
 	return root
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/tollgate-ci/tollgate/admission"
 	"github.com/tollgate-ci/tollgate/cache/footprint"
 	"github.com/tollgate-ci/tollgate/cas"
 	"github.com/tollgate-ci/tollgate/gates"
@@ -90,6 +91,11 @@ func (a *app) examineHost(d *diagnosis) {
 	}
 	defer h.Close()
 	d.add("key", fmt.Sprintf("%s, trusting %s", h.Key, count(len(h.Trust), "other key")), nil, broken)
+	capacity, err := admission.MeasureCapacity()
+	if err != nil {
+		err = fmt.Errorf("%w; units run one at a time", err)
+	}
+	d.add("capacity", resources(capacity.Under(h.Admission().Caps)), err, limited)
 	probe := []byte("tollgate doctor")
 	err = cmp.Or(h.Store.Write(cas.Batch{Blobs: [][]byte{probe}}), h.Store.Verify(cas.Sum(probe)))
 	usage, usageErr := h.Store.Usage()

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,7 +13,6 @@ import (
 	"github.com/tollgate-ci/tollgate/gates"
 	"github.com/tollgate-ci/tollgate/internal/fault"
 	"github.com/tollgate-ci/tollgate/internal/home"
-	"github.com/tollgate-ci/tollgate/internal/term"
 	"github.com/tollgate-ci/tollgate/ledger"
 )
 
@@ -86,12 +83,7 @@ func (a *app) ledgerShow() *cobra.Command {
 }
 
 func rowTable(rows []ledger.Row) string {
-	if len(rows) == 0 {
-		return "no rows\n"
-	}
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "ROW\tTIME\tKIND\tSTAGE\tWORK UNIT\tUNIT\tOUTCOME\tWALL\tCPU\tREASON")
+	var lines [][]string
 	for _, row := range rows {
 		cells := []string{fmt.Sprint(row.Seq), row.At.Local().Format(time.DateTime), string(row.Kind), string(row.Stage), row.WorkUnit, "", string(row.Outcome), "", "", row.Reason}
 		if row.Gate != "" {
@@ -100,13 +92,9 @@ func rowTable(rows []ledger.Row) string {
 		if row.Wall > 0 {
 			cells[7], cells[8] = brief(row.Wall), brief(row.CPU)
 		}
-		for i := range cells {
-			cells[i] = term.Line(cells[i])
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
+		lines = append(lines, cells)
 	}
-	table.Flush()
-	return text.String()
+	return table("no rows", []string{"ROW", "TIME", "KIND", "STAGE", "WORK UNIT", "UNIT", "OUTCOME", "WALL", "CPU", "REASON"}, lines)
 }
 
 type verifyDocument struct {

@@ -14,13 +14,14 @@ import (
 )
 
 const (
-	liveUnits   = 6  // running units named on a terminal
-	recapLines  = 12 // of each failure's output, repeated at the end
-	recapBytes  = 8 << 10
-	shownDoubts = 5
+	liveUnits    = 6  // running units named on a terminal
+	recapLines   = 12 // of each failure's output, repeated at the end
+	recapBytes   = 8 << 10
+	shownDoubts  = 5
+	waitingEvery = 15 * time.Second
 )
 
-// progress prints a run's events. With --json it prints only notes, to standard error.
+// progress prints a run's events. With --json it prints only notes and waits, to standard error.
 type progress struct {
 	*term.Screen
 	verbose, quiet bool
@@ -29,6 +30,8 @@ type progress struct {
 	// These belong to the screen's lock.
 	total, finished int
 	running         map[string]time.Time
+	why             string
+	whyAt, toldAt   time.Time
 	last            *gates.Unit // the unit printed last
 }
 
@@ -53,6 +56,8 @@ func (p *progress) event(e gates.Event) {
 			p.finished++
 			delete(p.running, e.Unit.ID())
 			p.unit(w, e.Unit)
+		case gates.Waiting:
+			p.waiting(w, e.Text)
 		case gates.Noted:
 			fmt.Fprintf(&term.Filter{To: w}, "note: %s\n", e.Text)
 			p.last = nil
@@ -60,8 +65,19 @@ func (p *progress) event(e gates.Event) {
 	})
 }
 
+// waiting keeps the reason on a terminal's live lines, and tells a pipe now and then.
+func (p *progress) waiting(w io.Writer, why string) {
+	if p.why, p.whyAt = why, time.Now(); !p.Live() && time.Since(p.toldAt) > waitingEvery {
+		p.toldAt, p.last = time.Now(), nil
+		fmt.Fprintln(w, term.Line(why))
+	}
+}
+
 func (p *progress) status() []string {
 	lines := []string{fmt.Sprintf("%d of %d units done, %d running", p.finished, p.total, len(p.running))}
+	if time.Since(p.whyAt) < 2*time.Second {
+		lines = append(lines, term.Line(p.why))
+	}
 	ids := slices.Sorted(maps.Keys(p.running))
 	for _, id := range ids[:min(len(ids), liveUnits)] {
 		lines = append(lines, fmt.Sprintf("  %4.0fs %s", time.Since(p.running[id]).Seconds(), term.Line(id)))

@@ -96,8 +96,8 @@ var gateKeys = keys[Gate]{
 	"caches":   func(g *Gate, v value) { g.Caches = v.list(checkGlob, checkNotEverything) },
 	"inert":    func(g *Gate, v value) { g.Inert = v.list(checkInsideGlob) },
 	"env":      func(g *Gate, v value) { envKeys.read(&g.Env, v) },
-	"timeout":  func(g *Gate, v value) { g.Timeout = parsed(v, parseDuration) },
-	"cpu":      func(g *Gate, v value) { g.CPU = parsed(v, parseCores) },
+	"timeout":  func(g *Gate, v value) { g.Timeout = parsed(v, ParseDuration) },
+	"cpu":      func(g *Gate, v value) { g.CPU = parsed(v, ParseCores) },
 	"memory":   func(g *Gate, v value) { g.Memory = parsed(v, ParseSize) },
 }
 

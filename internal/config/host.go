@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/tollgate-ci/tollgate/internal/fault"
 )
@@ -18,11 +19,18 @@ type Host struct {
 	ConfigDir  string   // absolute; holds the keys
 	Trust      []string // public keys whose evidence is accepted beside the host's own
 	CacheLimit uint64   // in bytes; zero leaves it to the store
+	// Caps on the measured capacity, and the bound on a wait for it. Zero is unset.
+	MaxCPU    float64
+	MaxMemory uint64
+	MaxWait   time.Duration
 }
 
 var hostKeys = keys[Host]{
 	"trust":       func(h *Host, v value) { h.Trust = splitKeys(strings.Join(v.list(), ",")) },
 	"cache_limit": func(h *Host, v value) { h.CacheLimit = parsed(v, ParseSize) },
+	"max_cpu":     func(h *Host, v value) { h.MaxCPU = parsed(v, ParseCores) },
+	"max_memory":  func(h *Host, v value) { h.MaxMemory = parsed(v, ParseSize) },
+	"max_wait":    func(h *Host, v value) { h.MaxWait = parsed(v, ParseDuration) },
 }
 
 // LoadHost reads the host's config.yaml, and lays the TOLLGATE_ variables from getenv over it.
@@ -44,12 +52,21 @@ func LoadHost(getenv func(string) string) (Host, error) {
 	if trust := getenv("TOLLGATE_TRUST"); trust != "" {
 		h.Trust = splitKeys(trust)
 	}
-	if limit := strings.TrimSpace(getenv("TOLLGATE_CACHE_LIMIT")); limit != "" {
-		if h.CacheLimit, err = ParseSize(limit); err != nil {
-			return Host{}, fault.Usagef("TOLLGATE_CACHE_LIMIT: %q %w", limit, err)
+	return h, cmp.Or(
+		override(getenv, "TOLLGATE_CACHE_LIMIT", ParseSize, &h.CacheLimit),
+		override(getenv, "TOLLGATE_MAX_CPU", ParseCores, &h.MaxCPU),
+		override(getenv, "TOLLGATE_MAX_MEMORY", ParseSize, &h.MaxMemory),
+		override(getenv, "TOLLGATE_MAX_WAIT", ParseDuration, &h.MaxWait))
+}
+
+// override replaces a setting with a variable's value, if it has one.
+func override[T any](getenv func(string) string, name string, parse func(string) (T, error), into *T) (err error) {
+	if text := strings.TrimSpace(getenv(name)); text != "" {
+		if *into, err = parse(text); err != nil {
+			return fault.Usagef("%s: %q %w", name, text, err)
 		}
 	}
-	return h, nil
+	return nil
 }
 
 func hostDirs(home string) (cache, config string, err error) {

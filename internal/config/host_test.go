@@ -18,7 +18,7 @@ func TestLoadHost(t *testing.T) {
 		t.Helper()
 		got, err := load()
 		must(t, err)
-		if diff := cmp.Diff(Host{filepath.Join(home, "cache"), home, trust, limit}, got); diff != "" {
+		if diff := cmp.Diff(Host{CacheDir: filepath.Join(home, "cache"), ConfigDir: home, Trust: trust, CacheLimit: limit}, got); diff != "" {
 			t.Error(diff)
 		}
 	}

@@ -56,7 +56,8 @@ func checkVariable(name string) error {
 	return checkVariablePattern(name)
 }
 
-func parseDuration(text string) (time.Duration, error) {
+// ParseDuration reads a positive duration. Its error is like ParseSize's.
+func ParseDuration(text string) (time.Duration, error) {
 	if n, err := strconv.ParseFloat(text, 64); err == nil && madeOf(text, "0123456789.") && n > 0 {
 		return 0, fmt.Errorf("has no unit; write %ss for seconds or %[1]sm for minutes", text)
 	}
@@ -69,7 +70,8 @@ func parseDuration(text string) (time.Duration, error) {
 	return d, nil
 }
 
-func parseCores(text string) (float64, error) {
+// ParseCores reads a positive number of cores. Its error is like ParseSize's.
+func ParseCores(text string) (float64, error) {
 	n, err := strconv.ParseFloat(text, 64)
 	if err != nil || math.IsNaN(n) || math.IsInf(n, 0) {
 		return 0, errors.New("is not a number of cores; write it like 2 or 0.5")

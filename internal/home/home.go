@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/tollgate-ci/tollgate/admission"
 	"github.com/tollgate-ci/tollgate/cas"
 	"github.com/tollgate-ci/tollgate/internal/config"
 	"github.com/tollgate-ci/tollgate/internal/environ"
@@ -50,6 +51,11 @@ func Open(env []string) (h *Home, err error) {
 
 // Trusted returns every key that this host trusts, its own included.
 func (h *Home) Trusted() []ed25519.PublicKey { return append(slices.Clone(h.Trust), h.Key.Public()) }
+
+// Admission returns the host's part of a run's admission options.
+func (h *Home) Admission() admission.Options {
+	return admission.Options{Dir: filepath.Join(h.CacheDir, "admission"), Caps: admission.Resources{CPU: h.MaxCPU, Memory: h.MaxMemory}, MaxWait: h.MaxWait}
+}
 
 // Close releases the store. All that was written is already durable.
 func (h *Home) Close() { h.Store.Close() }

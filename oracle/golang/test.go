@@ -5,7 +5,9 @@ import (
 	"context"
 	"maps"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tollgate-ci/tollgate/internal/environ"
@@ -20,6 +22,10 @@ func (t tester) Build(ctx context.Context, b oracle.Build) ([]oracle.Built, erro
 	flags := []string{"-vet=off", "-json=false"}
 	if t.w.tools.flag("count") == "" {
 		flags = append(flags, "-count=1")
+	}
+	if t.w.tools.flag("parallel") == "" {
+		// It would follow GOMAXPROCS, which a small grant lowers, and tests that wait would queue.
+		flags = append(flags, "-parallel="+strconv.Itoa(runtime.NumCPU()))
 	}
 	if b.Timeout > 0 {
 		flags = append(flags, "-timeout=0")
