@@ -111,43 +111,83 @@ type Decision struct {
 // Decide answers every waiter, with the starts in their order. It assumes that
 // each of those does start.
 func Decide(s Situation) []Decision {
-	b := budget{Situation: s, held: map[string]float64{}, active: map[string]bool{}}
+	b := budget{Situation: s, accounts: map[string]*account{}, active: map[string]bool{}}
 	for _, h := range s.Holders {
 		b.take(h)
 	}
-	waiters := slices.Clone(s.Waiters)
-	for _, r := range waiters {
+	queue := make([]*candidate, len(s.Waiters))
+	for i, r := range s.Waiters {
+		queue[i] = &candidate{&s.Waiters[i], s.Now.Sub(r.Since), b.account(r.Repository), b.account(r.Lane)}
 		b.waiting += 1 + r.Behind
 		b.active[r.Lane] = true
 	}
-	decisions := make([]Decision, 0, len(waiters))
-	slices.SortStableFunc(waiters, b.compare)
-	for accumulating := false; len(waiters) > 0; {
-		d := b.fit(waiters[0])
-		if waiters = waiters[1:]; accumulating {
+	decisions := make([]Decision, 0, len(queue))
+	slices.SortStableFunc(queue, inTurn)
+	for accumulating := false; len(queue) > 0; {
+		next := queue[0]
+		d := b.fit(*next.Request)
+		if queue = queue[1:]; accumulating {
 			d.Obstacle = cmp.Or(d.Obstacle, OlderRequest)
 		}
 		if decisions = append(decisions, d); d.Obstacle != "" {
-			accumulating = accumulating || b.starving(d.Request)
+			accumulating = accumulating || next.age >= Backfill
 			continue
 		}
 		b.waiting--
 		b.take(Holder{Request: d.Request, Share: d.Share})
-		slices.SortStableFunc(waiters, b.compare)
+		slices.SortStableFunc(queue, inTurn)
 	}
 	return decisions
+}
+
+// account is what fairness knows of a repository or a lane.
+type account struct {
+	held   float64 // in cores
+	served time.Time
+}
+
+// candidate is a waiter with its sort keys looked up, since the queue is sorted
+// again after each start, under the table's lock.
+type candidate struct {
+	*Request
+	age              time.Duration
+	repository, lane *account
+}
+
+// inTurn puts first what has starved, then landings, then the repository and
+// the lane that hold least and were served longest ago.
+func inTurn(x, y *candidate) int {
+	older := cmp.Compare(y.age, x.age)
+	if max(x.age, y.age) >= Backfill {
+		return older
+	}
+	return cmp.Or(cmp.Compare(x.Class, y.Class), fairer(x.repository, y.repository), fairer(x.lane, y.lane), older)
+}
+
+func fairer(x, y *account) int {
+	if x.held != y.held {
+		return cmp.Compare(x.held, y.held)
+	}
+	return x.served.Compare(y.served)
 }
 
 // budget is a Situation, summed up as starts are added to it.
 type budget struct {
 	Situation
-	holders int
-	used    Resources
-	busy    float64            // used.CPU, and the idle cores lent to pools
-	pending uint64             // memory that is reserved and not yet taken
-	held    map[string]float64 // CPU, by repository and by lane
-	active  map[string]bool    // lanes that hold or wait
-	waiting int
+	holders  int
+	used     Resources
+	busy     float64             // used.CPU, and the idle cores lent to pools
+	pending  uint64              // memory that is reserved and not yet taken
+	accounts map[string]*account // by repository and by lane
+	active   map[string]bool     // lanes that hold or wait
+	waiting  int
+}
+
+func (b *budget) account(name string) *account {
+	if b.accounts[name] == nil {
+		b.accounts[name] = &account{served: b.Served[name]}
+	}
+	return b.accounts[name]
 }
 
 func (b *budget) take(h Holder) {
@@ -158,23 +198,9 @@ func (b *budget) take(h Holder) {
 	b.busy += max(h.Share.CPU, min(float64(h.Share.Workers), h.Weight.orGuess().at(h.Share.Workers).CPU))
 	// Work bound by memory is as much a part of the host as work bound by CPU.
 	part := max(h.Share.CPU, h.Limit.CPU*float64(h.Share.Memory)/float64(max(h.Limit.Memory, 1)))
-	b.held[h.Repository] += part
-	b.held[h.Lane] += part
+	b.account(h.Repository).held += part
+	b.account(h.Lane).held += part
 	b.active[h.Lane] = true
-}
-
-func (b *budget) starving(r Request) bool { return b.Now.Sub(r.Since) >= Backfill }
-
-// compare puts first what has starved, then landings, then the repository and
-// the lane that hold least and were served longest ago.
-func (b *budget) compare(x, y Request) int {
-	if b.starving(x) || b.starving(y) {
-		return x.Since.Compare(y.Since)
-	}
-	fairer := func(x, y string) int {
-		return cmp.Or(cmp.Compare(b.held[x], b.held[y]), b.Served[x].Compare(b.Served[y]))
-	}
-	return cmp.Or(cmp.Compare(x.Class, y.Class), fairer(x.Repository, y.Repository), fairer(x.Lane, y.Lane), x.Since.Compare(y.Since))
 }
 
 // fit sizes a request's share, and says what stands in its way.
@@ -201,13 +227,16 @@ func (b *budget) fit(r Request) Decision {
 		d.Share.Workers = max(1, int(float64(fewest)*float64(room)/float64(least.Memory)))
 		return d
 	}
-	idle := int((r.Limit.CPU - b.busy + 0.1) / float64(max(b.waiting, 1)))
+	// What is spare is divided among the waiters, so that one's extra workers keep no other out.
+	parts := max(b.waiting, 1)
+	idle := int((r.Limit.CPU - b.busy + 0.1) / float64(parts))
 	if w.Basis == Elastic {
 		// A build outlasts the moment that it starts in, so it gets its lane's part of the host.
 		idle = max(idle, (cores+len(b.active)-1)/len(b.active))
+		parts = min(parts, len(b.active))
 	}
 	for workers := min(most, idle, cores); workers > fewest; workers-- {
-		if need := w.at(workers); need.Memory <= room {
+		if need := w.at(workers); need.Memory <= max(least.Memory, room/uint64(parts)) {
 			d.Share.Workers, d.Share.Memory = workers, need.Memory
 			break
 		}

@@ -14,6 +14,8 @@ const (
 	// guessedMemory is what one worker is taken to need until it has been measured.
 	guessedMemory = 256 << 20
 	keptPoints    = 4
+	// noise is the ratio beyond which two measurements of memory are of different work.
+	noise = 1.25
 )
 
 // Resources is an amount of CPU, in cores, and of memory, in bytes.
@@ -66,34 +68,57 @@ func Guess(declared Resources) Weight {
 
 // Learn returns the weight after an attempt that used so much. An attempt that
 // did not run to its end may not have reached its peak, and only raises the weight.
+// Zero memory is memory that could not be measured.
 func (w Weight) Learn(used Point, whole bool) Weight {
-	if w = w.orGuess(); w.Basis == Elastic {
+	w, used.Workers = w.orGuess(), max(used.Workers, 1)
+	used.Memory = uint64(float64(used.Memory) * margin)
+	expected := w.at(used.Workers)
+	if (!whole || w.Basis == Elastic && used.Memory == 0) && used.Memory <= expected.Memory {
+		return w
+	}
+	if w.Basis == Elastic {
 		// Batches differ in size, so a small one lowers the figure only by degrees.
 		perWorker := max(used.Memory/uint64(used.Workers), w.Points[0].Memory*3/4)
 		return Weight{Elastic, []Point{{1, Resources{1, perWorker}}}}
 	}
-	used.Memory = uint64(float64(used.Memory) * margin)
-	expected := w.at(used.Workers)
 	if !whole {
-		if used.Memory <= expected.Memory {
-			return w
-		}
 		used.CPU = max(used.CPU, expected.CPU)
 	}
-	var points []Point
-	for _, p := range w.Points {
-		// An older point stays while it is consistent with the new one.
-		stale := p.Workers < used.Workers && p.Memory > used.Memory || p.Workers > used.Workers && p.Memory < used.Memory
-		if moved := float64(used.Memory) / float64(p.Memory); w.Basis != Measured || p.Workers == used.Workers && (moved < 0.8 || moved > 1.25) {
-			points = nil
-			break
-		} else if !stale && p.Workers != used.Workers && len(points) < keptPoints-1 {
-			points = append(points, p)
-		}
+	if used.Memory == 0 {
+		// Scaled up for idle cores, a guess would grow with every attempt.
+		used.Memory = min(expected.Memory, w.Points[len(w.Points)-1].Memory)
 	}
-	points = append(points, used)
+	points := append(w.consistent(used), used)
 	slices.SortFunc(points, func(a, b Point) int { return a.Workers - b.Workers })
 	return Weight{Measured, points}
+}
+
+// consistent returns the older measurements that still hold beside a new one,
+// adjusted so that more workers never need less memory.
+func (w Weight) consistent(used Point) (points []Point) {
+	if w.Basis != Measured {
+		return nil
+	}
+	for _, p := range w.Points {
+		grew := float64(used.Memory) > noise*float64(p.Memory)
+		shrank := float64(p.Memory) > noise*float64(used.Memory)
+		switch {
+		case p.Workers >= used.Workers && grew, p.Workers <= used.Workers && shrank:
+			return nil
+		case p.Workers < used.Workers:
+			p.Memory = min(p.Memory, used.Memory)
+		case p.Workers > used.Workers:
+			p.Memory = max(p.Memory, used.Memory)
+		default:
+			continue
+		}
+		points = append(points, p)
+	}
+	if n := len(points); n >= keptPoints {
+		// The largest stays: without it, what more workers do would be tried again and again.
+		points = slices.Delete(points, keptPoints-2, n-1)
+	}
+	return points
 }
 
 func (w Weight) orGuess() Weight {
