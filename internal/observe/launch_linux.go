@@ -57,6 +57,7 @@ type launch struct {
 	dir       *byte
 	ignored   signalSet
 	nice      int
+	ownGroup  bool
 	board     *board
 
 	// With a filter, the child waits at gate, installs it, makes the canary's
@@ -71,7 +72,7 @@ type launch struct {
 }
 
 func newLaunch(o order) (*launch, error) {
-	l := &launch{ignored: o.Ignored, all: ^signalSet(0)}
+	l := &launch{ignored: o.Ignored, ownGroup: !o.Foreground, all: ^signalSet(0)}
 	var err error
 	if l.argv, err = syscall.SlicePtrFromStrings(o.Argv); err != nil {
 		return nil, fmt.Errorf("the command line holds a NUL byte: %w", err)
@@ -122,7 +123,9 @@ func (l *launch) fork() (int, syscall.Errno) {
 //go:norace
 func (l *launch) child() (step, syscall.Errno) {
 	_ = raw(unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0)
-	_ = raw(unix.SYS_SETPGID, 0, 0, 0, 0)
+	if l.ownGroup {
+		_ = raw(unix.SYS_SETPGID, 0, 0, 0, 0)
+	}
 	_ = raw(unix.SYS_SETPRIORITY, unix.PRIO_PROCESS, 0, uintptr(l.nice), 0)
 	for sig := uintptr(1); sig <= lastSignal; sig++ {
 		l.action.handler = uint64(l.ignored>>(sig-1)) & ignoreHandler

@@ -49,6 +49,18 @@ type Command struct {
 	Ignore []string
 	// Started, if set, is given a process from which all of the command's descend.
 	Started func(pid int)
+	// Sampled, if set, is given the tree's summed resident bytes and the cores
+	// that it has lately used, several times a second, on Linux only. It is called
+	// from Run's goroutine, and the command does not wait for it.
+	Sampled func(resident uint64, cores float64)
+	// Timeout, if positive, ends the tree as a cancel does once it has been
+	// running for so long, on the clock of Result.Running.
+	Timeout time.Duration
+	// Foreground keeps the command in the caller's process group, so that it can
+	// read the terminal and handles the terminal's signals itself. They reach the
+	// caller too, which must catch SIGINT and SIGQUIT (with signal.Notify: the
+	// command would inherit signal.Ignore) and keep them from the context.
+	Foreground bool
 }
 
 // Result is how a command ended, what it cost and what it touched.
@@ -60,8 +72,17 @@ type Result struct {
 	// Cancelled is set when the context ended before the command did, whatever
 	// it then exited with.
 	Cancelled bool
-	// CPU and PeakMemory cover the whole tree, orphans included. PeakMemory is
-	// the largest sum of resident bytes over the processes alive at one time.
+	// TimedOut is set when the Timeout passed before the command ended, whatever
+	// it then exited with.
+	TimedOut bool
+	// Running is Wall less the time lost in waiting for a CPU, and at least a
+	// twentieth of Wall. CPU/Running is the number of cores that the command would
+	// keep busy on an idle host, so threads that wait only for one another's
+	// CPUs lose no time. Elsewhere than on Linux it is Wall.
+	Running time.Duration
+	// CPU and PeakMemory cover the whole tree, orphans included, and CPU also
+	// the work of observing it. PeakMemory is the largest sum of resident bytes
+	// over the processes alive at one time.
 	Wall, CPU  time.Duration
 	PeakMemory uint64
 	// Footprint is nil unless observation was asked for and complete.

@@ -25,7 +25,7 @@ func run(ctx context.Context, c Command) (Result, error) {
 		cmd.Stderr = c.Stderr
 	}
 	began := time.Now()
-	g, err := startGroup(cmd, c.Nice)
+	g, err := startGroup(cmd, c.Nice, c.Foreground)
 	if err != nil {
 		return Result{}, err
 	}
@@ -34,10 +34,19 @@ func run(ctx context.Context, c Command) (Result, error) {
 		c.Started(cmd.Process.Pid)
 	}
 	exited := make(chan error, 1)
-	go func() { exited <- cmd.Wait() }()
+	go func() { exited <- cmd.Wait(); close(exited) }()
+	var timeout <-chan time.Time
+	if c.Timeout > 0 {
+		timeout = time.After(c.Timeout)
+	}
+	var timedOut bool
 	select {
 	case err = <-exited:
 	case <-ctx.Done():
+	case <-timeout:
+		timedOut = true
+	}
+	if timedOut || ctx.Err() != nil {
 		g.terminate()
 		select {
 		case err = <-exited:
@@ -53,9 +62,11 @@ func run(ctx context.Context, c Command) (Result, error) {
 	r := Result{
 		ExitCode:  state.ExitCode(),
 		Cancelled: ctx.Err() != nil,
+		TimedOut:  timedOut,
 		Wall:      time.Since(began),
 		CPU:       state.UserTime() + state.SystemTime(),
 	}
+	r.Running = r.Wall
 	r.Signal, r.PeakMemory = ending(state)
 	if c.Observe {
 		r.Unobserved = probe().Error()

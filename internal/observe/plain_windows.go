@@ -15,7 +15,7 @@ import (
 // when the caller dies.
 type group struct{ kill func() }
 
-func startGroup(cmd *exec.Cmd, nice int) (group, error) {
+func startGroup(cmd *exec.Cmd, nice int, foreground bool) (group, error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return group{}, err
@@ -23,7 +23,10 @@ func startGroup(cmd *exec.Cmd, nice int) (group, error) {
 	g := group{sync.OnceFunc(func() { _ = windows.CloseHandle(job) })}
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
-	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP}
+	cmd.SysProcAttr = &syscall.SysProcAttr{}
+	if !foreground {
+		cmd.SysProcAttr.CreationFlags = windows.CREATE_NEW_PROCESS_GROUP
+	}
 	if nice > 0 {
 		cmd.SysProcAttr.CreationFlags |= windows.BELOW_NORMAL_PRIORITY_CLASS
 	}

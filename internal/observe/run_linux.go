@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"slices"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -33,10 +34,16 @@ type order struct {
 	Root      string
 	Ignore    []string
 	MaxPaths  int
+
+	Timeout    time.Duration
+	Foreground bool
+	Samples    bool
 }
 
 // report is what the supervisor sends back, after the command's process id.
+// All but the last hold only a Sample.
 type report struct {
+	Sample  *sample
 	Result  Result
 	Step    step // if set, the command did not start, and Errno says why
 	Errno   syscall.Errno
@@ -73,7 +80,8 @@ func runLimited(ctx context.Context, c Command, limit int) (Result, error) {
 		Argv: c.Argv, Env: (&exec.Cmd{Dir: c.Dir, Env: c.Env}).Environ(), Dir: c.Dir,
 		Files: len(c.Files), Nice: c.Nice, Ignored: ignoredSignals(),
 		Observe: c.Observe, Root: c.Root, Ignore: c.Ignore, MaxPaths: limit,
-	})
+		Timeout: c.Timeout, Foreground: c.Foreground, Samples: c.Sampled != nil,
+	}, c.Sampled)
 	switch {
 	case err != nil:
 		return Result{}, fmt.Errorf("the command's supervisor died: %w", err)
@@ -88,7 +96,7 @@ func runLimited(ctx context.Context, c Command, limit int) (Result, error) {
 	return rep.Result, nil
 }
 
-func converse(ctx context.Context, socket *os.File, o order) (report, error) {
+func converse(ctx context.Context, socket *os.File, o order, sampled func(uint64, float64)) (report, error) {
 	var rep report
 	if err := gob.NewEncoder(socket).Encode(o); err != nil {
 		return rep, err
@@ -98,7 +106,12 @@ func converse(ctx context.Context, socket *os.File, o order) (report, error) {
 	if err := binary.Read(socket, binary.NativeEndian, &leader); err != nil {
 		return rep, err
 	}
-	err := gob.NewDecoder(socket).Decode(&rep)
+	reports := gob.NewDecoder(socket)
+	err := reports.Decode(&rep)
+	for ; err == nil && rep.Sample != nil; err = reports.Decode(&rep) {
+		sampled(rep.Sample.Resident, rep.Sample.Cores)
+		rep.Sample = nil
+	}
 	if err != nil && leader > 0 {
 		_ = unix.Kill(-int(leader), unix.SIGKILL) // Nobody else is left to do it.
 	}
@@ -144,7 +157,7 @@ func startSupervisor(c Command) (int, *os.File, error) {
 	pid, err := syscall.ForkExec("/proc/self/exe", argv, &syscall.ProcAttr{
 		Env:   []string{"GOMAXPROCS=2"},
 		Files: append(fds, uintptr(pair[1])),
-		Sys:   &syscall.SysProcAttr{Setpgid: true},
+		Sys:   &syscall.SysProcAttr{Setpgid: !c.Foreground},
 	})
 	if err != nil {
 		socket.Close()

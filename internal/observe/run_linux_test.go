@@ -37,7 +37,7 @@ func init() {
 		check(cmd.Run())
 	}
 	modes["burn"] = func([]string) {
-		for ownCPU() < 200*time.Millisecond {
+		for cpuClock(unix.CLOCK_PROCESS_CPUTIME_ID) < 200*time.Millisecond {
 			must(os.Getwd())
 		}
 	}

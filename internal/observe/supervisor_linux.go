@@ -15,6 +15,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -31,13 +32,16 @@ func init() { supervisorHelper.Handle(supervise) }
 
 // supervisor is the parent of one command and of all its orphans.
 type supervisor struct {
-	socket *os.File
 	launch *launch
-	leader int // the main process, and the id of the command's group
-	began  time.Time
+	leader int // the main process, and the id of the command's group if it has its own
+	clock  *clock
 
-	cancelled, killing atomic.Bool
-	peak               atomic.Uint64
+	ending, killing atomic.Bool
+	cancelled       atomic.Bool
+	peak            atomic.Uint64
+
+	sending sync.Mutex
+	reports *gob.Encoder
 
 	mu     sync.Mutex // guards the rest
 	tracer *tracer    // nil when unobserved
@@ -56,14 +60,21 @@ func supervise(args []string) int {
 		return 2
 	}
 	unix.CloseOnExec(fd)
-	s := &supervisor{socket: os.NewFile(uintptr(fd), "caller")}
-	orders := bufio.NewReader(s.socket)
+	socket := os.NewFile(uintptr(fd), "caller")
+	s := &supervisor{reports: gob.NewEncoder(socket)}
+	orders := bufio.NewReader(socket)
 	var o order
 	if err := gob.NewDecoder(orders).Decode(&o); err != nil {
 		return 2
 	}
-	err = s.start(o)
-	_ = binary.Write(s.socket, binary.NativeEndian, int32(s.leader)) // A dead caller is noticed below.
+	if o.Foreground {
+		// Ignoring them is safe: the command gets its dispositions from the order.
+		signal.Ignore(unix.SIGINT, unix.SIGQUIT)
+	}
+	if err = s.start(o); o.Foreground {
+		leaveGroup()
+	}
+	_ = binary.Write(socket, binary.NativeEndian, int32(s.leader)) // A dead caller is noticed below.
 	if err != nil {
 		s.send(report{Failure: fmt.Sprintf("start the command: %v", err)})
 	}
@@ -72,8 +83,8 @@ func supervise(args []string) int {
 		unix.Close(3 + fd)
 	}
 	go s.obey(orders)
-	go s.watchSignals()
-	go watchMemory(&s.peak)
+	go s.watchSignals(o.Foreground)
+	go s.watch(o)
 	s.reap()
 	s.finish()
 	return 0
@@ -86,7 +97,7 @@ func (s *supervisor) start(o order) (err error) {
 	if s.launch, err = newLaunch(o); err != nil {
 		return err
 	}
-	s.began = time.Now()
+	s.clock = newClock()
 	if o.Observe {
 		if s.leader, err = startTraced(s.launch); err == nil {
 			s.tracer = newTracer(o)
@@ -103,6 +114,20 @@ func (s *supervisor) start(o order) (err error) {
 	return nil
 }
 
+// leaveGroup takes the supervisor out of the caller's process group, so that it
+// outlives a signal that stops or kills the group.
+func leaveGroup() {
+	// A terminal's first group has no shell above it to resume it. The kernel
+	// spares it Ctrl-Z only while no member has a parent in another group.
+	if session, _ := unix.Getsid(0); session != 0 && session == unix.Getpgrp() {
+		if terminal, err := os.Open("/dev/tty"); err == nil {
+			terminal.Close()
+			return
+		}
+	}
+	_ = unix.Setpgid(0, 0) // Only a session's leader can be refused.
+}
+
 // obey waits for the caller to cancel the command, or to die.
 func (s *supervisor) obey(orders *bufio.Reader) {
 	for {
@@ -115,15 +140,34 @@ func (s *supervisor) obey(orders *bufio.Reader) {
 }
 
 // watchSignals keeps a signal to the supervisor from orphaning the tree.
-func (s *supervisor) watchSignals() {
+func (s *supervisor) watchSignals(foreground bool) {
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGQUIT)
+	signal.Notify(signals, unix.SIGTERM, unix.SIGHUP)
+	if !foreground {
+		signal.Notify(signals, unix.SIGINT, unix.SIGQUIT)
+	}
 	<-signals
 	s.cancel()
 }
 
 func (s *supervisor) cancel() {
-	if s.cancelled.Swap(true) {
+	s.cancelled.Store(true)
+	s.end()
+}
+
+// timeOut ends the tree, unless it is over or ending already.
+func (s *supervisor) timeOut() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.exited && !s.ending.Load() && !s.killing.Load() {
+		s.result.TimedOut = true
+		s.end()
+	}
+}
+
+// end asks the tree to exit, and kills it after its grace.
+func (s *supervisor) end() {
+	if s.ending.Swap(true) {
 		return
 	}
 	time.AfterFunc(grace, s.kill)
@@ -148,8 +192,7 @@ func (s *supervisor) kill() {
 func (s *supervisor) reap() {
 	flags := unix.WALL
 	for {
-		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, flags, nil)
+		pid, status, err := s.wait(flags)
 		switch {
 		case errors.Is(err, unix.EINTR):
 		case err != nil:
@@ -159,12 +202,36 @@ func (s *supervisor) reap() {
 			s.kill()
 			flags = unix.WALL
 		default:
-			// A cancelled tree keeps the rest of its grace.
-			if s.handle(pid, status) && !s.cancelled.Load() {
+			// A tree that was asked to exit keeps the rest of its grace.
+			if s.handle(pid, status) && !s.ending.Load() {
 				flags |= unix.WNOHANG
 			}
 		}
 	}
+}
+
+// wait is wait4 for any child, but lets the clock read a thread that has ended
+// before it is reaped.
+func (s *supervisor) wait(flags int) (pid int, status unix.WaitStatus, err error) {
+	const exited, killed, dumped = 1, 2, 3
+	for pid == 0 && err == nil {
+		var info struct {
+			_, _, code, _, pid int32
+			_                  [108]byte
+		}
+		err = unix.Waitid(unix.P_ALL, 0, (*unix.Siginfo)(unsafe.Pointer(&info)), flags|unix.WEXITED|unix.WNOWAIT, nil)
+		if err != nil || info.pid == 0 {
+			break
+		}
+		if info.code == exited || info.code == killed || info.code == dumped {
+			s.clock.ended(int(info.pid))
+		}
+		// A stop can vanish meanwhile, when its thread is killed or replaced by an exec.
+		if pid, err = unix.Wait4(int(info.pid), &status, flags|unix.WNOHANG, nil); errors.Is(err, unix.ECHILD) {
+			pid, err = 0, nil
+		}
+	}
+	return pid, status, err
 }
 
 // handle deals with one event, and reports whether the main process has ended.
@@ -181,7 +248,7 @@ func (s *supervisor) handle(pid int, status unix.WaitStatus) bool {
 		return false
 	}
 	s.exited = true
-	s.result.Wall = time.Since(s.began)
+	s.result.Wall, s.result.Running, s.result.CPU = s.clock.stop()
 	s.result.ExitCode = status.ExitStatus()
 	if status.Signaled() {
 		if s.result.Signal = unix.SignalName(status.Signal()); s.result.Signal == "" {
@@ -199,10 +266,8 @@ func (s *supervisor) finish() {
 	}
 	r := s.result
 	r.Cancelled = s.cancelled.Load()
-	var usage unix.Rusage
-	_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &usage) // It fails only on bad arguments.
-	r.CPU = time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-	r.PeakMemory = max(s.peak.Load(), uint64(usage.Maxrss)*1024)
+	cpu, largest := reaped()
+	r.CPU, r.PeakMemory = r.CPU+cpu, max(s.peak.Load(), largest)
 	if s.tracer != nil {
 		s.tracer.conclude(&r)
 	}
@@ -211,6 +276,12 @@ func (s *supervisor) finish() {
 
 // send does not return.
 func (s *supervisor) send(r report) {
-	_ = gob.NewEncoder(s.socket).Encode(r) // If the caller is dead, nobody is left to tell.
+	s.tell(r)
 	unix.Exit(0)
+}
+
+func (s *supervisor) tell(r report) {
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	_ = s.reports.Encode(r) // If the caller is dead, nobody is left to tell.
 }

@@ -7,7 +7,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,18 +16,40 @@ import (
 type process struct {
 	pid, parent, group int
 	neverExeced        bool
-	virtual, resident  uint64 // bytes
+	virtual, resident  uint64        // bytes
+	cpu                time.Duration // with that of the children it has reaped
+}
+
+// readProc returns as much of a file as fits in buf, or nothing if it is gone.
+func readProc(path string, buf []byte) []byte {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	defer unix.Close(fd)
+	n, _ := unix.Read(fd, buf)
+	return buf[:max(n, 0)]
+}
+
+// numbered returns the process or thread ids in a directory of /proc.
+func numbered(path string) (ids []int) {
+	dir, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(-1)
+	for _, name := range names {
+		if id, err := strconv.Atoi(name); err == nil {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 func readProcess(pid int) (process, bool) {
-	fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/stat", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return process{}, false
-	}
-	defer unix.Close(fd)
 	var buf [1024]byte
-	n, _ := unix.Read(fd, buf[:])
-	line := buf[:max(n, 0)]
+	line := readProc("/proc/"+strconv.Itoa(pid)+"/stat", buf[:])
 	// The fields are numbered as in proc(5). The name, field 2, may hold anything.
 	fields := strings.Fields(string(line[bytes.LastIndexByte(line, ')')+1:]))
 	if len(fields) < 22 {
@@ -38,29 +59,20 @@ func readProcess(pid int) (process, bool) {
 		v, _ := strconv.ParseUint(fields[n-3], 10, 64)
 		return v
 	}
-	const forkNoExec = 0x40
+	const forkNoExec, tick = 0x40, 10 * time.Millisecond
 	return process{
 		pid: pid, parent: int(field(4)), group: int(field(5)), neverExeced: field(9)&forkNoExec != 0,
 		virtual: field(23), resident: field(24) * uint64(os.Getpagesize()),
+		cpu: time.Duration(field(14)+field(15)+field(16)+field(17)) * tick,
 	}, true
 }
 
 // descendants returns the processes below this one, parents first. It skips the
 // strangers that an earlier call returned, and returns those for the next.
 func descendants(strangers map[int]bool) ([]process, map[int]bool) {
-	dir, err := os.Open("/proc")
-	if err != nil {
-		return nil, nil
-	}
-	defer dir.Close()
-	names, _ := dir.Readdirnames(-1)
 	next := make(map[int]bool, len(strangers))
 	children := map[int][]process{}
-	for _, name := range names {
-		pid, err := strconv.Atoi(name)
-		if err != nil {
-			continue
-		}
+	for _, pid := range numbered("/proc") {
 		if strangers[pid] {
 			next[pid] = true
 		} else if p, ok := readProcess(pid); ok {
@@ -104,26 +116,6 @@ func signalTree(group int, signals ...unix.Signal) {
 			}
 		}
 	}
-}
-
-// watchMemory keeps in peak the most memory that the tree has held. It samples
-// ever less often, and takes no more than a fiftieth of a core.
-func watchMemory(peak *atomic.Uint64) {
-	var strangers map[int]bool
-	var tree []process
-	for pause := 20 * time.Millisecond; ; {
-		time.Sleep(pause)
-		before := ownCPU()
-		tree, strangers = descendants(strangers)
-		peak.Store(max(peak.Load(), residentSum(tree)))
-		pause = max(min(pause*5/4, 250*time.Millisecond), min(50*(ownCPU()-before), time.Second))
-	}
-}
-
-func ownCPU() time.Duration {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now) // Every kernel has this clock.
-	return time.Duration(now.Nano())
 }
 
 func residentSum(tree []process) uint64 {
