@@ -67,6 +67,9 @@ type Holder struct {
 	Started time.Time `json:"started"`
 	// Resident is the memory that it has taken so far.
 	Resident uint64 `json:"resident"`
+	// Endless marks work that is not expected to end, such as a server. What it
+	// uses is counted, but nothing waits for it alone.
+	Endless bool `json:"endless,omitempty"`
 }
 
 // Situation is all that the policy looks at.
@@ -174,6 +177,7 @@ func fairer(x, y *account) int {
 // budget is a Situation, summed up as starts are added to it.
 type budget struct {
 	Situation
+	ending   int // holders that can be waited for
 	holders  int
 	used     Resources
 	busy     float64             // used.CPU, and the idle cores lent to pools
@@ -191,7 +195,9 @@ func (b *budget) account(name string) *account {
 }
 
 func (b *budget) take(h Holder) {
-	b.holders++
+	if b.holders++; !h.Endless {
+		b.ending++
+	}
 	b.used.CPU += h.Share.CPU
 	b.used.Memory += max(h.Share.Memory, h.Resident)
 	b.pending += h.Share.Memory - min(h.Share.Memory, h.Resident)
@@ -218,7 +224,7 @@ func (b *budget) fit(r Request) Decision {
 		available = b.Gauges.Available - min(b.Gauges.Available, b.pending+min(r.Limit.Memory/20, maxHeadroom))
 	}
 	room := min(free, available)
-	if b.holders > 0 {
+	if b.ending > 0 {
 		if d.Obstacle = b.obstacle(w.Basis, r.Limit, least, free, available); d.Obstacle != "" {
 			return d
 		}

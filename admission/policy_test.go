@@ -42,6 +42,8 @@ func TestDecideOrderAndObstacles(t *testing.T) {
 		answers = []answer
 	)
 	a, small, three := asking("a", 1, 1000), holdingMiB("h", 1, 100, 100), holdingMiB("h", 3, 100, 100)
+	server := holdingMiB("server", 0.1, 100, 100)
+	server[0].Endless = true
 	starts := answers{{"a", ""}}
 	const plenty, almost = 64 << 30, Backfill - time.Nanosecond
 	for _, c := range []struct {
@@ -89,6 +91,8 @@ func TestDecideOrderAndObstacles(t *testing.T) {
 		{"CPU pressure that has passed", Situation{Holders: small, Gauges: &Gauges{Available: plenty, CPUPressure: 95, Runnable: 1}}, all{a}, starts},
 		{"a burst of threads", Situation{Holders: small, Gauges: &Gauges{Available: plenty, CPUPressure: 50, Runnable: 7}}, all{a}, starts},
 		{"each start needs disk", Situation{Holders: small, Disk: &Disk{Free: 80 << 20}}, all{a, asking("b", 1, 1)}, answers{{"a", ""}, {"b", LowDisk}}},
+		{"a run beside only a server is lone", Situation{Holders: server}, all{asking("a", 4, 4096), asking("b", 1, 1)}, answers{{"a", ""}, {"b", NoCPU}}},
+		{"but the server is counted", Situation{Holders: server}, all{a, asking("b", 1, 3000)}, answers{{"a", ""}, {"b", NoMemory}}},
 		{"a lone run passes every guard", Situation{Disk: &Disk{}, Gauges: &Gauges{MemoryPressure: 100, CPUPressure: 100, Runnable: 99}},
 			all{asking("a", 64, 1<<20), asking("b", 0.1, 1)}, answers{{"a", ""}, {"b", NoMemory}}},
 	} {
