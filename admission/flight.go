@@ -26,11 +26,19 @@ func (h *Host) Claim(keys ...string) []bool {
 func (h *Host) taken() map[string]*Process {
 	taken := map[string]*Process{}
 	for _, p := range h.others {
-		for _, key := range p.Flights {
-			taken[key] = p
+		if h.follows(p) {
+			for _, key := range p.Flights {
+				taken[key] = p
+			}
 		}
 	}
 	return taken
+}
+
+// follows reports whether p's claims are worth waiting for. They are not if it is
+// stopped, or if it queues behind work that this run would go before.
+func (h *Host) follows(p *Process) bool {
+	return p.awake(time.Now()) && (len(p.Waiters) == 0 || p.Waiters[0].Class <= h.o.Class)
 }
 
 // Finish ends this run's claims on keys, whatever became of the work.
@@ -52,24 +60,33 @@ func (h *Host) land(keys []string) {
 	}
 }
 
-// Join waits until no other run claims key, or the wait runs out. While it waits
-// it calls waiting about once a second, with who is doing the work. The caller
-// must hold no claim that others might be waiting on in turn.
-func (h *Host) Join(ctx context.Context, key, label string, waiting func(who string)) {
+// Join waits until no other run claims key, and reports false if the wait ran out
+// first. While it waits it calls waiting about once a second, with who is doing the
+// work. The caller must hold no claim that others might be waiting on in turn.
+func (h *Host) Join(ctx context.Context, key, label string, waiting func(who string)) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	claimant := func() int {
-		return slices.IndexFunc(h.others, func(p *Process) bool { return slices.Contains(p.Flights, key) })
+	claimant := func() *Process {
+		for _, p := range h.others {
+			if h.follows(p) && slices.Contains(p.Flights, key) {
+				return p
+			}
+		}
+		return nil
 	}
-	if claimant() < 0 {
-		return
+	leader := claimant()
+	if leader == nil {
+		return true
 	}
 	began := time.Now()
 	self := &Waiter{Request{Label: label, Since: began}, SameWork}
 	h.joining = append(h.joining, self)
 	h.update(nil)
-	for told := began.Add(-time.Second + tick); claimant() >= 0 && ctx.Err() == nil && time.Since(began) < h.o.MaxWait; {
-		who, changed := describe(label, h.others[claimant()]), h.changed
+	for told := began.Add(-time.Second + tick); ctx.Err() == nil && time.Since(began) < h.o.MaxWait; {
+		if leader = claimant(); leader == nil {
+			break
+		}
+		who, changed := describe(label, leader), h.changed
 		h.mu.Unlock()
 		if time.Since(told) >= time.Second {
 			told = time.Now()
@@ -83,4 +100,5 @@ func (h *Host) Join(ctx context.Context, key, label string, waiting func(who str
 	}
 	h.joining = slices.DeleteFunc(h.joining, func(w *Waiter) bool { return w == self })
 	h.update(nil)
+	return leader == nil
 }

@@ -1,10 +1,12 @@
 package admission
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,11 +19,16 @@ const (
 	// tick is how often a waiter looks for dead holders and at the gauges. A
 	// release wakes it at once.
 	tick = 250 * time.Millisecond
-	// asleep is the silence after which a waiter, probably stopped, is passed over.
+	// asleep is the silence after which a run, probably stopped, is passed over.
 	asleep = 3 * time.Second
+	// refill is how long live runs take to enter themselves in a table that was lost.
+	refill = 4 * tick
 	// listedWaiters bounds what one process puts in the table.
 	listedWaiters = 3
 )
+
+// Refilling is the obstacle while a table that was lost may lack some holders.
+const Refilling Obstacle = "the host's table to fill again"
 
 // Options describe one run's use of the host.
 type Options struct {
@@ -40,9 +47,10 @@ type Options struct {
 	// under. Its work then shares those, and never waits for the host.
 	Inside int
 
-	// Capacity and Gauges measure the host. Nil means MeasureCapacity and ReadGauges.
+	// These measure the host. Nil means MeasureCapacity, ReadGauges and FullestDisk.
 	Capacity func() (Resources, error)
 	Gauges   func() (Gauges, error)
+	Disk     func(dirs []string) *Disk
 }
 
 // Host is one run's handle on the host's budget. It is safe for concurrent use.
@@ -56,7 +64,11 @@ type Host struct {
 	mu       sync.Mutex
 	limit    Resources
 	fallback string
-	private  *table // used in place of the shared one, if set
+	unshared string    // why the shared table cannot be used, while that lasts
+	retry    time.Time // when to try it again
+	listed   bool      // it may hold an entry for this run
+	epoch    string    // of the shared table, as last seen
+	private  table     // stands in for it
 	tickets  []*Ticket
 	serial   int
 	progress time.Time // when its own work last started or ended
@@ -73,6 +85,9 @@ func Open(o Options) *Host {
 	}
 	if o.Gauges == nil {
 		o.Gauges = ReadGauges
+	}
+	if o.Disk == nil {
+		o.Disk = FullestDisk
 	}
 	if o.MaxWait == 0 {
 		o.MaxWait = MaxWait
@@ -103,7 +118,10 @@ func (r Resources) Under(caps Resources) Resources {
 }
 
 func (h *Host) nest(workers int) {
-	h.o.Inside, h.private, h.limit.CPU = workers, &table{}, min(h.limit.CPU, float64(workers))
+	h.o.Inside, h.limit.CPU = workers, min(h.limit.CPU, float64(workers))
+	for _, t := range h.tickets {
+		t.holder.Limit = h.limit
+	}
 }
 
 // Limit returns the capacity that this run sees.
@@ -119,12 +137,14 @@ func (h *Host) Close() {
 	h.loop.Wait()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if len(h.tickets)+len(h.flights) > 0 {
-		h.tickets = nil
+	if h.listed || h.busy() {
+		h.tickets, h.retry = nil, time.Time{}
 		h.land(slices.Clone(h.flights))
 	}
 	h.bell.close()
 }
+
+func (h *Host) busy() bool { return len(h.tickets)+len(h.flights)+len(h.joining) > 0 }
 
 func (h *Host) watch() {
 	for pause := tick; ; {
@@ -135,7 +155,7 @@ func (h *Host) watch() {
 		case <-time.After(pause):
 		}
 		h.mu.Lock()
-		if len(h.tickets)+len(h.flights)+len(h.joining) > 0 {
+		if h.listed || h.busy() {
 			h.update(nil)
 		}
 		// Any one of many waiters will notice a death and wake the rest.
@@ -160,21 +180,12 @@ func (h *Host) update(change func(*table)) {
 				wake = append(wake, p.ID)
 			}
 		}
-		if wake = append(wake, h.decide(t, now)...); len(h.tickets)+len(h.flights)+len(h.joining) > 0 {
+		if wake = append(wake, h.decide(t, now)...); h.busy() {
 			t.Processes = append(t.Processes, h.entry(now))
 		}
 	}
-	if h.private == nil {
-		if err := updateTable(h.o.Dir, step); err != nil {
-			h.private, h.fallback = &table{}, "the host's table cannot be used: "+err.Error()
-			h.abandon()
-		} else if workers := h.enclosing(); workers > 0 {
-			h.nest(workers)
-			h.abandon()
-		}
-	}
-	if h.private != nil {
-		step(h.private)
+	if h.o.Inside > 0 || !h.publish(step) {
+		step(&h.private)
 	}
 	for _, id := range wake {
 		ring(h.o.Dir, id)
@@ -183,11 +194,33 @@ func (h *Host) update(change func(*table)) {
 	h.changed = make(chan struct{})
 }
 
-// abandon takes this run out of the shared table, as soon as that can be done.
-func (h *Host) abandon() {
-	h.loop.Go(func() {
-		_ = updateTable(h.o.Dir, func(t *table) { t.tidy(h.o.Dir, h.id, time.Now()) }) // Failing that, it goes with the process.
+// publish applies step to the shared table, and reports whether that table governs this run.
+func (h *Host) publish(step func(*table)) bool {
+	began := time.Now()
+	if began.Before(h.retry) {
+		return false
+	}
+	h.unshared = ""
+	err := updateTable(h.o.Dir, func(t *table) {
+		if t.Epoch != h.epoch && h.othersHold() {
+			t.Lost = time.Now()
+		}
+		h.epoch, h.listed = t.Epoch, true
+		step(t)
 	})
+	if err != nil {
+		// A lock that is stuck must not take up all of the run's time.
+		h.unshared, h.retry = "the host's table cannot be used: "+err.Error(), time.Now().Add(4*time.Since(began))
+		return false
+	}
+	h.listed = h.busy()
+	workers := h.enclosing()
+	if workers > 0 {
+		h.nest(workers)
+		h.listed = false
+		_ = updateTable(h.o.Dir, func(t *table) { t.tidy(h.o.Dir, h.id, time.Now()) }) // Failing that, its entry goes with the process.
+	}
+	return workers == 0
 }
 
 // enclosing returns the workers of a holder that this waiting process descends
@@ -207,11 +240,12 @@ func (h *Host) enclosing() int {
 // decide grants this run's requests, and returns the other runs whose turn it is.
 func (h *Host) decide(t *table, now time.Time) (wake []string) {
 	s := Situation{Now: now, Served: t.Served}
-	owners := map[string]string{}
+	owners, idle := map[string]string{}, !h.holds() && !h.othersHold()
 	for _, p := range h.others {
 		s.Holders = append(s.Holders, p.Holders...)
 		for _, w := range p.Waiters {
-			if now.Sub(p.Seen) < asleep {
+			// Room is not kept for one that can start only once nothing runs, until then.
+			if p.awake(now) && (idle || w.Obstacle != LowDisk && w.Obstacle != Unmeasured) {
 				s.Waiters, owners[w.ID] = append(s.Waiters, w.Request), p.ID
 			}
 		}
@@ -222,15 +256,18 @@ func (h *Host) decide(t *table, now time.Time) (wake []string) {
 			s.Holders = append(s.Holders, ticket.holder)
 		} else {
 			s.Waiters, own[ticket.holder.ID] = append(s.Waiters, ticket.holder.Request), ticket
+			owners[ticket.holder.ID] = h.id
 		}
 	}
 	if len(s.Waiters) == 0 {
 		return nil
 	}
-	fallback := h.fallback
+	// All must break ties alike, or each would leave the turn to the other.
+	slices.SortStableFunc(s.Waiters, func(a, b Request) int { return strings.Compare(owners[a.ID], owners[b.ID]) })
+	fallback := cmp.Or(h.fallback, h.unshared)
 	if h.o.Inside == 0 && fallback == "" {
 		gauges, err := h.o.Gauges()
-		if s.Gauges, s.Disk = &gauges, FullestDisk(h.o.Writes); err != nil {
+		if s.Gauges, s.Disk = &gauges, h.o.Disk(h.o.Writes); err != nil {
 			s.Gauges, fallback = nil, "the host cannot be measured: "+err.Error()
 		}
 	}
@@ -238,6 +275,8 @@ func (h *Host) decide(t *table, now time.Time) (wake []string) {
 	for _, d := range Decide(s) {
 		if fallback != "" && holders > 0 {
 			d.Obstacle = Unmeasured
+		} else if now.Sub(t.Lost).Abs() < refill {
+			d.Obstacle = Refilling
 		}
 		if d.Obstacle == "" {
 			holders++

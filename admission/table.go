@@ -2,9 +2,12 @@ package admission
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -38,6 +41,8 @@ type Process struct {
 	Joining *Waiter  `json:"joining,omitempty"`
 }
 
+func (p *Process) awake(now time.Time) bool { return now.Sub(p.Seen) < asleep }
+
 // Waiter is a request that has yet to start.
 type Waiter struct {
 	Request
@@ -47,6 +52,9 @@ type Waiter struct {
 // table is the shared state. Each process rewrites its own entry whole, so a
 // table that is lost or damaged fills again within a second.
 type table struct {
+	// Epoch is new with each table, and Lost is when one was last found missing or damaged.
+	Epoch     string               `json:"epoch"`
+	Lost      time.Time            `json:"lost,omitzero"`
 	Processes []*Process           `json:"processes"`
 	Served    map[string]time.Time `json:"served,omitempty"`
 	Places    map[string]place     `json:"places,omitempty"` // by lane
@@ -86,7 +94,17 @@ const tableName = "table-1.json"
 
 // updateTable changes the table in dir, under its lock. It is not synced: no
 // entry outlives a power cut.
-func updateTable(dir string, change func(*table)) error {
+func updateTable(dir string, change func(*table)) (err error) {
+	for range 5 {
+		// The directory may be deleted just as it is being entered.
+		if err = updateOnce(dir, change); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return err
+}
+
+func updateOnce(dir string, change func(*table)) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
@@ -103,8 +121,10 @@ func updateTable(dir string, change func(*table)) error {
 	}
 	defer f.Close()
 	var t table
-	if json.NewDecoder(f).Decode(&t) != nil {
-		t = table{}
+	if err := json.NewDecoder(f).Decode(&t); err != nil {
+		if t = (table{Epoch: rand.Text()}); !errors.Is(err, io.EOF) {
+			t.Lost = time.Now()
+		}
 	}
 	change(&t)
 	data, err := json.Marshal(t)

@@ -66,12 +66,13 @@ func (h *Host) Queue(work ...Work) ([]*Ticket, error) {
 	var err error
 	h.update(func(t *table) {
 		if len(h.tickets) == 0 && !h.othersHold() {
-			if err = CheckDisks(h.o.Writes); err != nil {
+			if err = refuseFull(h.o.Disk(h.o.Writes)); err != nil {
 				return
 			}
 		}
 		since := time.Now()
-		if kept, ok := t.Places[h.o.Lane]; ok {
+		// Open work barely waits, so it leaves a kept place to the run that earned it.
+		if kept, ok := t.Places[h.o.Lane]; ok && !slices.ContainsFunc(work, func(w Work) bool { return w.Open }) {
 			since = kept.Since
 			delete(t.Places, h.o.Lane)
 		}
@@ -87,8 +88,10 @@ func (h *Host) Queue(work ...Work) ([]*Ticket, error) {
 }
 
 // CheckDisks refuses if the filesystem of one of dirs cannot hold a run.
-func CheckDisks(dirs []string) error {
-	if disk := FullestDisk(dirs); disk != nil && disk.Free < MinDisk {
+func CheckDisks(dirs []string) error { return refuseFull(FullestDisk(dirs)) }
+
+func refuseFull(disk *Disk) error {
+	if disk != nil && disk.Free < MinDisk {
 		return fault.Refusedf("the filesystem at %s has %s free, and a run needs at least %s; free some space there (`tollgate gc --all` empties the cache)",
 			disk.Mount(), humanize.IBytes(disk.Free), humanize.IBytes(MinDisk))
 	}
@@ -138,7 +141,7 @@ func (t *Ticket) expire() time.Duration {
 	h := t.h
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if slices.ContainsFunc(h.tickets, func(t *Ticket) bool { return t.grant != nil }) {
+	if h.holds() {
 		return h.o.MaxWait
 	} else if left := h.o.MaxWait - time.Since(h.progress); left > 0 {
 		return left
@@ -189,6 +192,10 @@ func (t *Ticket) behindOwn() bool {
 	t.h.mu.Lock()
 	defer t.h.mu.Unlock()
 	return (t.obstacle == NoCPU || t.obstacle == NoMemory) && !t.h.othersHold()
+}
+
+func (h *Host) holds() bool {
+	return slices.ContainsFunc(h.tickets, func(t *Ticket) bool { return t.grant != nil })
 }
 
 func (h *Host) othersHold() bool {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"slices"
+	"time"
 
 	"github.com/tollgate-ci/tollgate/cas"
 )
@@ -18,25 +19,37 @@ const maxJoins = 2
 func (r *run) fly(ctx context.Context, units []*unit) error {
 	for joins := 0; len(units) > 0 && ctx.Err() == nil; joins++ {
 		own, joined := r.claim(units, joins == maxJoins)
-		flights := make([]string, len(own))
-		for i, u := range own {
-			flights[i] = u.flight
-		}
 		// A flight may have ended between the lookup and the claim.
-		own = slices.DeleteFunc(own, func(u *unit) bool {
-			hit, err := u.tree.view.Lookup(u.identity)
-			if err == nil && !u.alone {
-				r.reuse(u, hit, "joined")
-			}
-			return u.Outcome != ""
+		ended := slices.DeleteFunc(slices.Clone(own), func(u *unit) bool {
+			_, err := u.tree.view.Lookup(u.identity)
+			return err != nil || u.alone
 		})
+		r.adoptJoined(ended)
+		r.admission().Finish(flightsOf(slices.DeleteFunc(ended, (*unit).unsettled))...)
+		own = slices.DeleteFunc(own, (*unit).settled)
+		flights := flightsOf(own)
 		err := r.executeUnits(ctx, own)
 		if r.admission().Finish(flights...); err != nil {
 			return err
 		}
-		units = r.join(ctx, joined)
+		if !r.join(ctx, joined) {
+			joins = maxJoins - 1 // One wait that runs out is enough.
+		}
+		r.adoptJoined(joined)
+		units = slices.DeleteFunc(joined, (*unit).settled)
 	}
 	return nil
+}
+
+func (u *unit) settled() bool   { return u.Outcome != "" }
+func (u *unit) unsettled() bool { return u.Outcome == "" }
+
+func flightsOf(units []*unit) []string {
+	flights := make([]string, len(units))
+	for i, u := range units {
+		flights[i] = u.flight
+	}
+	return flights
 }
 
 // claim splits units into those to execute here and those to join.
@@ -73,19 +86,35 @@ func (r *run) flightKey(u *unit) string {
 	return base64.RawURLEncoding.EncodeToString(key[:9])
 }
 
-// join waits for other runs, and returns the units that they did not settle.
-func (r *run) join(ctx context.Context, units []*unit) []*unit {
+// join waits for other runs, and reports false if the wait ran out.
+func (r *run) join(ctx context.Context, units []*unit) bool {
 	for _, u := range units {
-		r.admission().Join(ctx, u.flight, u.ID(), func(who string) {
+		if !r.admission().Join(ctx, u.flight, u.ID(), func(who string) {
 			r.emit(Event{Kind: Waiting, Text: "waiting to join " + who})
-		})
+		}) {
+			return false
+		}
 	}
-	now := r.cache.View() // The wait may have been long.
-	return slices.DeleteFunc(units, func(u *unit) bool {
+	return true
+}
+
+// adoptJoined settles those of a gate's units that have come by evidence. The wait may
+// have been long, so it must hold for the tree as it is now, and the lists of files
+// that the units were planned with must not have gone out of date.
+func (r *run) adoptJoined(units []*unit) {
+	if len(units) == 0 {
+		return
+	}
+	now, check := r.cache.View(), units[0].tree.view.Check(time.Now())
+	for _, u := range units {
 		hit := u.lookup(now, false)
-		if hit != nil {
+		if hit == nil {
+			continue
+		}
+		if err := check.Group(u.identity.Declared); err != nil {
+			u.Reason, u.alone = err.Error(), true
+		} else {
 			r.reuse(u, hit, "joined")
 		}
-		return hit != nil
-	})
+	}
 }
