@@ -207,7 +207,7 @@ func (t *Ticket) Report(now Resources) {
 	t.h.mu.Lock()
 	defer t.h.mu.Unlock()
 	if t.holder.Resident = now.Memory; t.open && time.Since(t.holder.Started) > Backfill {
-		t.holder.Share = Share{now, 1}
+		t.holder.Share, t.holder.Endless = Share{now, 1}, true
 		t.holder.Weight = Weight{Measured, []Point{{1, now}}}
 	}
 }

@@ -60,11 +60,12 @@ func TestAnalyzersAreThoseOfGoTest(t *testing.T) {
 	}
 }
 
-func TestReportKeepsFindingsBesideAReceipt(t *testing.T) {
+func TestReportTakesReceiptsAndKeepsTheRest(t *testing.T) {
+	const other = "# p\n" + receiptMark + ": {not JSON\n"
 	report := vetReport{}
-	rest := report.read([]byte("# p\n{\n\t\"p\": {\"assign\": []}\n}\n{\"p\": {}}\n{not JSON\n"))
-	if string(rest) != "# p\n{not JSON\n" || report["p"]["assign"] == nil {
-		t.Fatalf("report %s, rest %q", report, rest)
+	rest := report.read([]byte(receiptMark + `: {"p":{"assign":[]}}` + "\n" + other + receiptMark + `: {"q":{}}` + "\n"))
+	if report["p"]["assign"] == nil || report["q"] == nil || string(rest) != other {
+		t.Fatalf("report %v, rest %q", report, rest)
 	}
 }
 
