@@ -3,7 +3,7 @@
 set -eu
 
 # Each entry is PROGRAM:DEBIAN_PACKAGE.
-tools="git:git gcc:build-essential make:make python3:python3 node:nodejs strace:strace"
+tools="git:git gcc:build-essential make:make python3:python3 node:nodejs strace:strace redis-server:redis-server"
 
 missing=
 for tool in $tools; do
