@@ -179,8 +179,8 @@ func (c *Client) Do(ctx context.Context, decide func(*State) *Record) (Seq, erro
 		}
 		if body != nil {
 			// Once sent, the outcome has to be learnt, whatever becomes of ctx.
-			key := rand.Text()
-			stored, err := persist(ctx, c.o.Outage, func() (Stored, error) { return c.log.Append(context.WithoutCancel(ctx), at, key, body) })
+			key, sending := rand.Text(), context.WithoutCancel(ctx)
+			stored, err := persist(sending, c.o.Outage, func() (Stored, error) { return c.log.Append(sending, at, key, body) })
 			if err == nil {
 				err = c.fold(stored)
 				c.save(ctx, stored.Seq)

@@ -38,8 +38,11 @@ type conduct struct {
 	dead    func(process json.RawMessage) bool
 	Settings
 
-	// serving is the window that this process holds, and granted the last that it granted to itself.
+	// serving is the window that this process holds, and granted the last that it
+	// granted to itself for an absent party.
 	serving, granted Seq
+	// signal is the party's own, if it is queued.
+	signal Seq
 
 	log, window, grantee, custodian, owed since
 }
@@ -67,6 +70,24 @@ func (c *conduct) heartbeat() *Record {
 func (s *State) MayClose(party string) bool {
 	w := s.Window
 	return w == nil || w.Grantee == party || w.Seen == s.Epoch && s.Epoch < w.Expiry
+}
+
+// servedBy reports whether a window is open, and has not passed to another process of its party.
+func (s *State) servedBy(window Seq, process json.RawMessage) bool {
+	return s.isOpen(window) && slices.Equal(s.Window.Process, process)
+}
+
+// pushing reports whether a push is under way that has the entry, or that would
+// lose its window with it.
+func (s *State) pushing(signal Seq) bool {
+	w := s.Window
+	return w != nil && len(w.Pushing) > 0 && (w.Signal == signal || slices.Contains(w.Pushing, signal))
+}
+
+// holds reports whether the open window is this process's to use.
+func (c *conduct) holds(s *State) bool {
+	w := s.Window
+	return s.isGrantee(c.name) && s.servedBy(w.ID, c.process) && (c.process != nil || w.Signal == c.signal || w.ID == c.granted)
 }
 
 // next returns the record that is due, or else how long until one may be. base is for a grant.
@@ -104,7 +125,7 @@ func (c *conduct) next(s *State, now time.Time, base string) (*Record, time.Dura
 	}
 	r := &Record{Type: Grant, Signal: front.Signal, Grantee: front.Party, Base: base}
 	if front.Detached || c.gone(Presence{Process: front.Process, Leaving: front.Leaving}) {
-		r.Grantee, r.Process, c.granted = c.name, c.process, s.Seq+1
+		r.Grantee, r.Process, r.Detached = c.name, c.process, true
 	}
 	return r, 0
 }
@@ -131,16 +152,22 @@ func (c *conduct) expecting(s *State, quiet time.Duration) bool {
 func (c *conduct) duringWindow(s *State, w *Window, now time.Time) *Record {
 	held, silent := c.window.age(w.ID, now), c.grantee.age(w.Shown, now)
 	switch {
-	case w.ID == c.serving:
-		if w.Seen < s.Epoch || silent > c.Patience/4 || !slices.Equal(w.Process, c.process) {
+	case s.servedBy(c.serving, c.process):
+		if w.Seen < s.Epoch || silent > c.Patience/4 {
 			return c.heartbeat()
 		}
+	case w.Grantee == c.name && w.Signal == c.signal && w.Process == nil && w.Shown == w.ID && c.process != nil:
+		return c.heartbeat() // No process stands behind the signal yet.
 	case silent < c.Patience && held < c.MaxHold && !c.gone(w.Presence):
 		// Speaking for another process of the same name would hide its silence.
 		if s.isCustodian(c.name) && s.Custodian.Seen < s.Epoch && w.Grantee != c.name {
 			return c.heartbeat()
 		}
-	case w.Grantee == c.name: // Its nudges would not move the clock.
+	case w.Grantee == c.name && held < c.MaxHold && c.process != nil:
+		// Its nudges would not move the clock, and a returned window would only be
+		// granted to the silent process again. It takes the window over.
+		return c.heartbeat()
+	case w.Grantee == c.name:
 		return &Record{Type: Return, Window: w.ID}
 	case s.isCustodian(c.name) && s.lapsed(w.Presence):
 		return &Record{Type: Revoke, Window: w.ID}

@@ -44,11 +44,12 @@ func (t *turn) prove(ctx context.Context, b batch) (int, error) {
 }
 
 func (t *turn) gate(ctx context.Context, b batch) (*Fault, error) {
-	if t.passed[b.tip()] {
+	gated := span{b.base(), b.tip()}
+	if t.passed[gated] {
 		return nil, nil
 	}
 	err := t.Gate(ctx, b.base(), b.tip(), b.entries)
-	t.passed[b.tip()] = err == nil
+	t.passed[gated] = err == nil
 	return faultOf(err)
 }
 

@@ -25,6 +25,7 @@ func (s *State) effect(r *Record) {
 	case Ready:
 		e := &Entry{Signal: s.Seq, At: r.At, Party: r.Party, Unit: r.Unit, Head: r.Head, Priority: r.Priority,
 			Initiatives: r.Initiatives, Records: r.Records, Authorization: r.Authorization, Advice: r.Advice}
+		s.adopt(e)
 		i, _ := slices.BinarySearchFunc(s.Entries, e, s.order)
 		s.Entries, s.Units[r.Unit].Coming = slices.Insert(s.Entries, i, e), false
 	case Accept:
@@ -77,8 +78,8 @@ func (s *State) declare(r *Record) {
 	for _, unit := range r.Units {
 		e := s.EntryOf(unit)
 		s.Units[unit] = &Declaration{At: r.At, Process: r.Process, Coming: r.Process != nil && e == nil}
-		if r.Leaving && e != nil && e.Party == r.Party {
-			e.Leaving = true
+		if r.Leaving {
+			s.disown(unit, r.Party)
 		}
 	}
 	for _, initiative := range r.Initiatives {
@@ -94,6 +95,9 @@ func (s *State) remove(signal Seq, exit Exit) {
 	}
 	maps.DeleteFunc(s.Proposals, func(_ Seq, p *Proposal) bool { return p.Signal == signal })
 	exit.Signal, exit.Unit, exit.Head = signal, e.Unit, e.Head
+	if exit.Leaving = e.Leaving; e.Detached && exit.displaced() {
+		s.Orphans = append(s.Orphans, e)
+	}
 	s.Exits = append(s.Exits[max(0, len(s.Exits)-keptExits+1):], exit)
 }
 

@@ -1,8 +1,9 @@
 package queue
 
 import (
+	"cmp"
 	"context"
-	"slices"
+	"errors"
 	"time"
 )
 
@@ -12,7 +13,6 @@ const leaveLimit = 10 * time.Second
 // Withdraw takes a party's own entry out of the queue. The result's Fate is
 // Withdrawn unless that came too late.
 func (p *Party) Withdraw(ctx context.Context, e Entry) (Result, error) {
-	name := p.Client.Party()
 	if err := p.Client.Sync(ctx); err != nil {
 		return Result{}, err
 	}
@@ -20,55 +20,82 @@ func (p *Party) Withdraw(ctx context.Context, e Entry) (Result, error) {
 		var seen Seq
 		var pushing bool
 		var patience time.Duration
-		_, err := p.Client.Do(ctx, func(s *State) *Record {
-			w, queued := s.Window, s.Entry(e.Signal)
-			seen, patience = s.Seq, p.settings(s).Patience
-			pushing = w != nil && slices.Contains(w.Pushing, e.Signal) && !slices.Equal(w.Process, p.Process)
-			switch {
-			case queued == nil || pushing:
-				return nil
-			case s.MayClose(name):
-				return retire(e.Signal, Withdrawn, nil)
-			case queued.Leaving:
-				return nil
-			}
-			r := p.declaration(e)
-			r.Leaving = true
-			return r
+		id, err := p.Client.Do(ctx, func(s *State) *Record {
+			e.Signal, seen, patience = s.latest(e, p.Client.Party()), s.Seq, p.settings(s).Patience
+			pushing = s.pushing(e.Signal) && !p.conduct.holds(s)
+			return s.withdrawal(e, p.Client.Party(), pushing)
 		})
-		if err == nil && !pushing {
-			break
-		} else if err == nil && time.Since(began) > patience {
-			err = &Fault{Refused: true, Message: "a push that holds the change has begun and not been reported, so it may yet land"}
-		} else if err == nil {
-			err = p.Client.Wait(ctx, seen, lookEvery)
+		switch {
+		case err != nil:
+			return Result{}, err
+		case !pushing:
+			res, err := p.outcome(ctx, e)
+			if err == nil && res.Fate == "" {
+				res = withdrawn(e.Signal)
+			}
+			return res, err
+		case time.Since(began) > patience:
+			return Result{}, &Fault{Refused: true, Message: "a push that holds the change has begun and not been reported, so it may yet land"}
 		}
-		if err != nil {
+		if err := p.Client.Wait(ctx, max(seen, id), lookEvery); err != nil {
 			return Result{}, err
 		}
 	}
-	res, err := p.outcome(ctx, e)
-	if res.Fate == "" {
-		res = Result{Fate: Withdrawn, Signal: e.Signal, Fault: &Fault{Fate: Withdrawn, Refused: true, Message: "it was withdrawn"}}
-	}
-	return res, err
 }
 
-// leave gives up a window that the party is not using, and custody. If it fails,
-// others recover after their patience.
-func (p *Party) leave(ctx context.Context) {
+// latest follows a change that may have lost its place and been signalled again.
+func (s *State) latest(e Entry, party string) Seq {
+	if again := s.EntryOf(e.Unit); again != nil && again.Head == e.Head && again.belongsTo(party) {
+		return again.Signal
+	} else if x := s.lastExit(e.Unit); x != nil && x.Head == e.Head && e.Signal != 0 {
+		return max(x.Signal, e.Signal)
+	}
+	return e.Signal
+}
+
+// withdrawal returns the record that keeps a change from passing the fence, if one is needed.
+func (s *State) withdrawal(e Entry, party string, pushing bool) *Record {
+	queued := s.Entry(e.Signal)
+	switch x, _ := s.Exit(e.Signal); {
+	case queued == nil && (!x.displaced() || s.EntryOf(x.Unit) != nil):
+		return nil
+	case queued == nil:
+		e.Unit = x.Unit
+	case !queued.belongsTo(party), queued.Party == party && !pushing && s.MayClose(party):
+		return retire(e.Signal, Withdrawn, nil) // The fold refuses this for another's entry.
+	case queued.Leaving:
+		return nil
+	default:
+		e.Unit = queued.Unit
+	}
+	return &Record{Type: Declare, Units: []string{e.Unit}, Initiatives: []string{}, Advice: Advice{Leaving: true}}
+}
+
+// abandon withdraws a change that the party cannot see through, because of why.
+func (p *Party) abandon(ctx context.Context, own *errand, why error) (Result, error) {
+	e := own.Entry
+	e.Signal = cmp.Or(e.Signal, own.lost)
+	res, err := p.Withdraw(ctx, e)
+	switch f, _ := faultOf(why); {
+	case err != nil:
+		return Result{}, errors.Join(why, err)
+	case res.Fate != Withdrawn:
+		return res, nil
+	case f != nil:
+		return Result{Fate: cmp.Or(f.Fate, Diverged), Signal: res.Signal, Fault: f}, nil
+	}
+	return res, why
+}
+
+// leave gives up custody, and the party's window unless the caller is to use it.
+// If it fails, others recover after their patience.
+func (p *Party) leave(ctx context.Context, keepWindow bool) {
 	name := p.Client.Party()
 	for done := false; !done; {
 		id, err := p.Client.Do(ctx, func(s *State) *Record {
-			switch w := s.Window; {
-			case s.isGrantee(name) && w.ID == p.conduct.granted:
-				return &Record{Type: Return, Window: w.ID}
-			case len(p.orphans) > 0:
-				if r := p.signal(s, &errand{until: never}); r != nil {
-					return r
-				}
-			}
 			switch {
+			case !keepWindow && p.conduct.holds(s) && (s.Window.Process != nil || s.Window.ID == p.conduct.granted):
+				return &Record{Type: Return, Window: s.Window.ID}
 			case !s.isCustodian(name) || s.Custodian.Leaving:
 				return nil
 			case s.MayClose(name):

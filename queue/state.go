@@ -36,6 +36,8 @@ type State struct {
 
 	// Exits holds the entries that left most recently, oldest first.
 	Exits []Exit `json:"exits"`
+	// Orphans are detached entries that lost their place, for any party to signal again.
+	Orphans []*Entry `json:"orphans,omitzero"`
 	// Batch limits the next batch, if it is not zero.
 	Batch int64 `json:"batch,omitzero"`
 
@@ -92,6 +94,8 @@ type Entry struct {
 	Accepted      []string  `json:"accepted,omitzero"`
 	Expired       bool      `json:"expired,omitzero"`
 	Returned      bool      `json:"returned,omitzero"`
+	// For is the party whose orphan this entry was.
+	For string `json:"for,omitzero"`
 	Advice
 }
 
@@ -129,6 +133,8 @@ type Exit struct {
 	Head   string `json:"head"`
 	Fate   Fate   `json:"fate"`
 	By     string `json:"by"`
+	// Leaving means that its party has withdrawn it, whatever its fate.
+	Leaving bool `json:"leaving,omitzero"`
 	// Commit is a landing's, Reason a rejection's and Detail a retirement's.
 	Commit string          `json:"commit,omitzero"`
 	Reason string          `json:"reason,omitzero"`

@@ -28,7 +28,7 @@ type turn struct {
 	// nextBatch limits the batch after this window's.
 	nextBatch int64
 	applied   map[step]string
-	passed    map[string]bool
+	passed    map[span]bool
 	pushed    string
 }
 
@@ -36,6 +36,9 @@ type step struct {
 	onto   string
 	signal Seq
 }
+
+// span is a commit as judged by the gates of a base.
+type span struct{ base, tip string }
 
 // batch is entries applied to a base in order. commits[i] has the first i of them.
 type batch struct {
@@ -52,7 +55,7 @@ var errOvertime = errors.New("the window's time is running out")
 
 // serve lands what it can, and leaves the window closed unless it fails.
 func (t *turn) serve(ctx context.Context) error {
-	t.applied, t.passed = map[step]string{}, map[string]bool{}
+	t.applied, t.passed = map[step]string{}, map[span]bool{}
 	limited, cancel := context.WithTimeoutCause(ctx, t.MaxHold*4/5, errOvertime)
 	defer cancel()
 	for rebuilds := 0; t.pushed == "" && rebuilds < maxRebuilds; {
@@ -85,11 +88,13 @@ func (t *turn) serve(ctx context.Context) error {
 	return t.close(context.WithoutCancel(ctx))
 }
 
+func (t *turn) holds(s *State) bool { return s.servedBy(t.window.ID, t.process) }
+
 // take returns the window's entry and those that may join it, or none if the window has closed.
 func (t *turn) take() (entries []Entry) {
 	t.View(func(s *State) {
 		own := s.Entry(t.window.Signal)
-		if !s.isOpen(t.window.ID) || !s.Landable(own) {
+		if !t.holds(s) || !s.Landable(own) {
 			return
 		}
 		alone := func(e *Entry) bool { return e.Authorization != 0 || t.Alone(*e) }
@@ -115,6 +120,8 @@ func (t *turn) build(ctx context.Context, entries []Entry) (batch, error) {
 		var commit string
 		var f *Fault
 		switch commit, f, err = t.apply(ctx, b, e); {
+		case err != nil && e.Signal != t.window.Signal && ctx.Err() == nil:
+			err = nil // Trouble with one change must not stop the rest. It waits for its own window.
 		case err != nil:
 		case f == nil && commit != b.tip():
 			b.entries, b.commits = append(b.entries, e), append(b.commits, commit)
@@ -138,10 +145,13 @@ func (t *turn) apply(ctx context.Context, b batch, e Entry) (commit string, f *F
 	}
 	at := step{b.tip(), e.Signal}
 	if t.applied[at] == "" {
-		t.applied[at], err = t.Apply(ctx, b.tip(), e)
+		if commit, err = t.Apply(ctx, b.tip(), e); err != nil {
+			f, err = faultOf(err)
+			return "", f, err
+		}
+		t.applied[at] = commit
 	}
-	f, err = faultOf(err)
-	return t.applied[at], f, err
+	return t.applied[at], nil, nil
 }
 
 func (t *turn) check(ctx context.Context, e Entry) (*Fault, error) {
@@ -160,7 +170,7 @@ func (t *turn) oust(ctx context.Context, e Entry, f *Fault) error {
 		return nil
 	}
 	id, err := t.Do(ctx, func(s *State) *Record {
-		if !s.isOpen(t.window.ID) || s.Entry(e.Signal) == nil {
+		if !t.holds(s) || s.Entry(e.Signal) == nil {
 			return nil
 		}
 		return r
@@ -186,7 +196,7 @@ func (t *turn) push(ctx context.Context, b batch) error {
 	}
 	ctx = context.WithoutCancel(ctx)
 	f, err := faultOf(t.Push(ctx, b.base(), b.tip(), b.entries))
-	if f == nil && err == nil {
+	if f == nil && err == nil || err != nil && !errors.Is(err, ErrMoved) && t.arrived(ctx, b) {
 		t.pushed = b.tip()
 		return t.report(ctx, b)
 	}
@@ -201,12 +211,18 @@ func (t *turn) push(ctx context.Context, b batch) error {
 	return nil // Any of them may be why.
 }
 
+// arrived reports whether a push that gave no answer took effect.
+func (t *turn) arrived(ctx context.Context, b batch) bool {
+	tip, err := t.Tip(ctx)
+	return err == nil && tip == b.tip()
+}
+
 func (t *turn) fence(ctx context.Context, signals []Seq) (Seq, error) {
-	if err := t.Sync(ctx); err != nil {
+	if err := context.Cause(ctx); err != nil {
 		return 0, err
 	}
 	return t.Do(ctx, func(s *State) *Record {
-		if !s.isOpen(t.window.ID) || slices.ContainsFunc(signals, func(signal Seq) bool { return !s.Landable(s.Entry(signal)) || s.Entry(signal).Leaving }) {
+		if !t.holds(s) || slices.ContainsFunc(signals, func(signal Seq) bool { return !s.Landable(s.Entry(signal)) || s.Entry(signal).Leaving }) {
 			return nil
 		}
 		return &Record{Type: Heartbeat, Advice: Advice{Process: t.process, Pushing: signals}}
@@ -222,7 +238,7 @@ func (t *turn) report(ctx context.Context, b batch) error {
 				r.Signals = append(r.Signals, e.Signal)
 			}
 		}
-		if !s.isOpen(t.window.ID) || r.Signals == nil {
+		if !t.holds(s) || r.Signals == nil {
 			return nil
 		}
 		return r
@@ -239,11 +255,11 @@ func (t *turn) close(ctx context.Context) error {
 		_, err := t.Do(ctx, func(s *State) *Record {
 			seen, held = s.Seq, false
 			switch {
-			case t.ousted != nil && s.Entry(t.window.Signal) != nil:
+			case t.ousted != nil && s.Entry(t.window.Signal) != nil && (t.holds(s) || !s.pushing(t.window.Signal)):
 				if held = !s.MayClose(t.Party()); !held {
 					return t.ousted
 				}
-			case s.isOpen(t.window.ID):
+			case t.holds(s):
 				return &Record{Type: Return, Window: t.window.ID, Advice: Advice{Batch: t.nextBatch}}
 			}
 			return nil
