@@ -124,7 +124,7 @@ func (l *Log) eval(ctx context.Context, script string, after queue.Position, mor
 	for fields := range slices.Chunk(reply, 3) {
 		seq++
 		at, err := strconv.ParseInt(fields[0], 10, 64)
-		if err != nil || len(fields) < 3 {
+		if err != nil {
 			return nil, fmt.Errorf("%w: entry %d of %s is not a record", queue.ErrLost, seq, l.key(records))
 		}
 		found = append(found, queue.Stored{Position: queue.Position{Seq: seq, Hash: fields[1]}, At: at, Body: []byte(fields[2])})

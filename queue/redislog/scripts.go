@@ -19,7 +19,7 @@ local function following(n)
 	end
 	local entries = redis.call('XRANGE', KEYS[1], id(seq + 1), '+', 'COUNT', n)
 	for i, entry in ipairs(entries) do
-		if entry[1] ~= id(seq + i) then lost(seq + i) end
+		if entry[1] ~= id(seq + i) or entry[2][7] ~= 'body' then lost(seq + i) end
 	end
 	-- A stream remembers its last id even when that entry has been removed.
 	if #entries == 0 and redis.call('EXISTS', KEYS[1]) == 1 then

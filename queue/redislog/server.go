@@ -27,7 +27,7 @@ const (
 	ACL = "~tollgate:* +eval +exists +hget +hset +info +rename +select +time +xadd +xinfo +xrange +xread"
 )
 
-var silence sync.Once
+var silenceLogging = sync.OnceFunc(logging.Disable)
 
 // server is the node that holds a log. All of a log's keys share one slot, so
 // a cluster needs no map of slots: it is enough to follow MOVED.
@@ -40,7 +40,7 @@ type server struct {
 }
 
 func newServer(o *redis.Options) *server {
-	silence.Do(logging.Disable)
+	silenceLogging()
 	// These leave HELLO as the whole handshake.
 	o.Protocol, o.DisableIdentity = 2, true
 	o.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
