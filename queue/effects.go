@@ -2,7 +2,6 @@ package queue
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 )
@@ -19,15 +18,15 @@ func (s *State) effect(r *Record) {
 	case Declare:
 		s.declare(r)
 	case Lease:
-		s.Leases[r.Initiative] = r.Party
+		s.setLease(r.Initiative, r.Party)
 	case Unlease:
-		s.Leases[r.Initiative] = ""
+		s.setLease(r.Initiative, "")
 	case Ready:
 		e := &Entry{Signal: s.Seq, At: r.At, Party: r.Party, Unit: r.Unit, Head: r.Head, Priority: r.Priority,
 			Initiatives: r.Initiatives, Records: r.Records, Authorization: r.Authorization, Advice: r.Advice}
 		s.adopt(e)
-		i, _ := slices.BinarySearchFunc(s.Entries, e, s.order)
-		s.Entries, s.Units[r.Unit].Coming = slices.Insert(s.Entries, i, e), false
+		s.enqueue(e)
+		s.Units[r.Unit].Coming = false
 	case Accept:
 		if e := s.Entry(r.Signal); !slices.Contains(e.Accepted, r.Party) {
 			e.Accepted = append(e.Accepted, r.Party)
@@ -41,7 +40,8 @@ func (s *State) effect(r *Record) {
 	case Heartbeat:
 		s.heartbeat(r)
 	case Return:
-		s.Entry(s.Window.Signal).Returned, s.Window, s.Batch = true, nil, r.Batch
+		s.markReturned(s.Entry(s.Window.Signal))
+		s.Window, s.Batch = nil, r.Batch
 	case Revoke:
 		s.remove(s.Window.Signal, Exit{Fate: Revoked, By: r.Party})
 	case Landed:
@@ -52,23 +52,25 @@ func (s *State) effect(r *Record) {
 		s.Custodian = nil
 	case Propose:
 		restricted := r.Action == Set && !strings.HasPrefix(r.Key, "admission.") && !strings.HasPrefix(r.Key, "queue.")
-		s.Proposals[s.Seq] = &Proposal{Party: r.Party, Action: r.Action, Span: r.Span, Signal: r.Signal, Key: r.Key, Value: r.Value,
-			Roster: r.Roster, Silent: slices.Clone(r.Roster), NeedsOwner: len(r.Roster) == 0 || restricted}
+		s.openProposal(s.Seq, &Proposal{Party: r.Party, Action: r.Action, Span: r.Span, Signal: r.Signal, Key: r.Key, Value: r.Value,
+			Roster: r.Roster, Silent: slices.Clone(r.Roster), NeedsOwner: len(r.Roster) == 0 || restricted})
 		s.assent(s.Seq, r.Party)
 	case Assent:
 		s.assent(r.Proposal, r.Party)
 	case Dissent:
-		delete(s.Proposals, r.Proposal)
+		s.closeProposal(r.Proposal)
 	case Authorize:
 		s.authorize(r)
 	}
 }
 
 func (s *State) order(a, b *Entry) int {
-	switch s.First {
-	case a.Signal:
+	switch {
+	case a == b:
+		return 0
+	case a.Signal == s.First:
 		return -1
-	case b.Signal:
+	case b.Signal == s.First:
 		return 1
 	}
 	return cmp.Or(cmp.Compare(a.Priority, b.Priority), cmp.Compare(a.At, b.At), strings.Compare(a.Unit, b.Unit))
@@ -89,22 +91,16 @@ func (s *State) declare(r *Record) {
 
 func (s *State) remove(signal Seq, exit Exit) {
 	e := s.Entry(signal)
-	s.Entries = slices.DeleteFunc(s.Entries, func(other *Entry) bool { return other == e })
+	s.dequeue(e)
 	if s.Window != nil && s.Window.Signal == signal {
 		s.Window = nil
 	}
-	maps.DeleteFunc(s.Proposals, func(_ Seq, p *Proposal) bool { return p.Signal == signal })
+	s.dropFronts(signal)
 	exit.Signal, exit.Unit, exit.Head = signal, e.Unit, e.Head
 	if exit.Leaving = e.Leaving; e.Detached && exit.displaced() {
 		s.Orphans = append(s.Orphans, e)
 	}
 	s.Exits = append(s.Exits[max(0, len(s.Exits)-keptExits+1):], exit)
-}
-
-func (s *State) clearReturned() {
-	for _, e := range s.Entries {
-		e.Returned = false
-	}
 }
 
 func (s *State) grant(r *Record) {
@@ -137,21 +133,21 @@ func (s *State) land(r *Record) {
 		unit := s.Entry(signal).Unit
 		s.remove(signal, Exit{Fate: OnTarget, By: r.Party, Commit: r.Commit})
 		delete(s.Units, unit)
-		maps.DeleteFunc(s.Waivers, func(_ Seq, w Waiver) bool { return w.Unit == unit })
+		s.dropWaivers(unit)
 	}
 	s.Window, s.Batch = nil, r.Batch
 	s.clearReturned()
 	if e := s.Entry(own); e != nil {
-		e.Returned = true
+		s.markReturned(e)
 	}
 }
 
 func (s *State) authorize(r *Record) {
 	switch r.Scope {
 	case ForWaiver:
-		s.Waivers[s.Seq] = Waiver{r.Unit, r.Head}
+		s.addWaiver(s.Seq, Waiver{r.Unit, r.Head})
 	case ForOverride:
-		s.Leases[r.Initiative] = ""
+		s.setLease(r.Initiative, "")
 	case ForProposal:
 		s.Proposals[r.Proposal].NeedsOwner = false
 		s.assent(r.Proposal, "")
@@ -164,15 +160,14 @@ func (s *State) assent(id Seq, party string) {
 	if p.Silent = slices.DeleteFunc(p.Silent, func(silent string) bool { return silent == party }); len(p.Silent) > 0 || p.NeedsOwner {
 		return
 	}
-	delete(s.Proposals, id)
+	s.closeProposal(id)
 	switch p.Action {
 	case Freeze, Unfreeze:
 		s.Frozen = p.Action == Freeze
 	case SetSpan:
 		s.Span = p.Span
 	case PutFront:
-		s.First = p.Signal
-		slices.SortFunc(s.Entries, s.order)
+		s.putFirst(s.Entry(p.Signal))
 	case Set:
 		s.Settings[p.Key] = p.Value
 	}

@@ -17,7 +17,7 @@ const (
 func (s *State) Apply(line string) (Verdict, string) {
 	s.Seq++
 	var r Record
-	verdict, why := s.judge(line, &r)
+	verdict, why := s.verdict(line, &r)
 	if verdict == Malformed {
 		return verdict, why
 	}
@@ -41,8 +41,17 @@ func (s *State) Apply(line string) (Verdict, string) {
 	return verdict, why
 }
 
-// judge gives the verdict on the record at s.Seq, and changes nothing.
+// judge is verdict for a record that has yet to be appended. Only such a one is
+// held to MaxRecord: every reader must agree on whatever is in the log.
 func (s *State) judge(line string, r *Record) (Verdict, string) {
+	if len(line) > MaxRecord {
+		return Malformed, "it is larger than 1 MiB"
+	}
+	return s.verdict(line, r)
+}
+
+// verdict judges the record at s.Seq, and changes nothing.
+func (s *State) verdict(line string, r *Record) (Verdict, string) {
 	if why := s.parser.parse(line, r); why != "" {
 		return Malformed, why
 	}

@@ -4,16 +4,14 @@ import (
 	"encoding/json"
 	"slices"
 	"strconv"
-	"strings"
-	"unicode/utf8"
-
-	"github.com/tidwall/gjson"
 )
 
 const (
 	maxInteger = 1 << 53
-	// MaxRecord bounds a record's size in bytes. A larger one is malformed.
+	// MaxRecord bounds the size in bytes of a record that a Client appends.
 	MaxRecord = 1 << 20
+	// maxAdviceDepth keeps advice that is held as JSON within what a snapshot can nest.
+	maxAdviceDepth = 100
 )
 
 // object reads the members of one JSON object, and remembers the first that is
@@ -25,30 +23,27 @@ type object struct {
 
 type member struct {
 	name  string
-	value gjson.Result
+	value value
 }
 
-func (o *object) load(v gjson.Result) {
-	o.members = o.members[:0]
-	v.ForEach(func(key, value gjson.Result) bool {
-		o.members = append(o.members, member{key.Str, value})
-		return true
-	})
+func (o *object) load(v value) {
+	o.members, o.bad = o.members[:0], ""
+	for i := 1; v.isObject() && i < len(v); i += 2 + v[i+1].inside {
+		o.members = append(o.members, member{v[i:].text(), v.at(i + 1)})
+	}
 }
 
 // get returns the last member of that name, which is null if there is none.
-func (o *object) get(name string) *gjson.Result {
+func (o *object) get(name string) value {
 	for i := len(o.members) - 1; i >= 0; i-- {
 		if o.members[i].name == name {
-			return &o.members[i].value
+			return o.members[i].value
 		}
 	}
-	return &absent
+	return null
 }
 
-var absent gjson.Result
-
-func (o *object) has(name string) bool { return o.get(name).Type != gjson.Null }
+func (o *object) has(name string) bool { return !o.get(name).isNull() }
 
 func (o *object) require(name string, ok bool) {
 	if !ok && o.bad == "" {
@@ -56,14 +51,12 @@ func (o *object) require(name string, ok bool) {
 	}
 }
 
-func integerOf(v *gjson.Result, low, high int64) (int64, bool) {
-	n, err := strconv.ParseInt(v.Raw, 10, 64)
+func integerOf(v value, low, high int64) (int64, bool) {
+	n, err := strconv.ParseInt(v.raw(), 10, 64)
 	return n, err == nil && n >= low && n <= high
 }
 
-func isName(v *gjson.Result) bool {
-	return v.Type == gjson.String && v.Str != "" && len(v.Str) <= MaxName
-}
+func isName(text string) bool { return text != "" && len(text) <= MaxName }
 
 func (o *object) integer(name string, low, high int64) int64 {
 	n, ok := integerOf(o.get(name), low, high)
@@ -75,37 +68,31 @@ func (o *object) reference(name string) Seq { return Seq(o.integer(name, 1, maxI
 
 func (o *object) text(name string) string {
 	v := o.get(name)
-	o.require(name, v.Type == gjson.String)
-	return v.Str
+	o.require(name, v.isString())
+	return v.text()
 }
 
 func (o *object) name(name string) string {
-	v := o.get(name)
-	o.require(name, isName(v))
-	return v.Str
+	text := o.get(name).text()
+	o.require(name, isName(text))
+	return text
 }
 
 func (o *object) hex(name string, lengths ...int) string {
 	text := o.text(name)
-	ok := slices.Contains(lengths, len(text))
-	for i := 0; ok && i < len(text); i++ {
-		ok = text[i]-'0' < 10 || text[i]-'a' < 6
-	}
-	o.require(name, ok)
+	o.require(name, slices.Contains(lengths, len(text)) && allOf(classLowerHex, text))
 	return text
 }
 
 func (o *object) commit(name string) string { return o.hex(name, 40, 64) }
 
-// each calls read on the items of a list.
-func (o *object) each(name string, read func(*gjson.Result) bool) {
+// list returns a member that must be an array, or else a value without items.
+func (o *object) list(name string) value {
 	v := o.get(name)
-	if o.require(name, v.IsArray()); o.bad == "" {
-		v.ForEach(func(_, item gjson.Result) bool {
-			o.require(name, read(&item))
-			return o.bad == ""
-		})
+	if o.require(name, v.isArray()); !v.isArray() {
+		return null
 	}
+	return v
 }
 
 func distinct[T string | Seq](list []T) bool {
@@ -113,33 +100,39 @@ func distinct[T string | Seq](list []T) bool {
 }
 
 func (o *object) names(name string) (list []string) {
-	o.each(name, func(v *gjson.Result) bool { list = append(list, v.Str); return isName(v) })
+	for item := range o.list(name).items() {
+		list = append(list, item.text())
+		o.require(name, isName(list[len(list)-1]))
+	}
 	o.require(name, distinct(list))
 	return list
 }
 
 func (o *object) references(name string) []Seq {
 	list := []Seq{}
-	o.each(name, func(v *gjson.Result) bool {
-		n, ok := integerOf(v, 1, maxInteger)
+	for item := range o.list(name).items() {
+		n, ok := integerOf(item, 1, maxInteger)
 		list = append(list, Seq(n))
-		return ok
-	})
+		o.require(name, ok)
+	}
 	o.require(name, distinct(list))
 	return list
 }
 
 // parser holds buffers that are reused from line to line.
-type parser struct{ record, attempt object }
+type parser struct {
+	scanner
+	record, attempt object
+}
 
 // parse reads a line's minimum, or says what it lacks.
 func (p *parser) parse(line string, r *Record) (lack string) {
-	if len(line) > MaxRecord || !strings.HasPrefix(strings.TrimLeft(line, " \t\r\n"), "{") || !utf8.ValidString(line) || !gjson.Valid(line) {
-		return "it is not a JSON object of at most 1 MiB"
+	v := p.scan(line)
+	if v == nil || !v.isObject() {
+		return "it is not a JSON object"
 	}
 	o := &p.record
-	o.bad = ""
-	o.load(gjson.Parse(line))
+	o.load(v)
 	r.At, r.Type, r.Party = o.integer("at", 0, maxInteger), Type(o.text("type")), o.name("party")
 	if r.Type.Closing() || r.Type == Heartbeat {
 		r.Epoch = Epoch(o.integer("epoch", 0, maxInteger))
@@ -147,7 +140,7 @@ func (p *parser) parse(line string, r *Record) (lack string) {
 	if p.minimum(r); o.bad != "" {
 		return "its " + o.bad + " is missing or ill-formed"
 	}
-	r.Advice = o.advice()
+	p.advice(&r.Advice)
 	return ""
 }
 
@@ -200,13 +193,12 @@ func (p *parser) minimum(r *Record) {
 func (p *parser) ready(r *Record) {
 	o, a := &p.record, &p.attempt
 	r.Unit, r.Head, r.Priority, r.Initiatives = o.name("unit"), o.commit("head"), o.integer("priority", 0, MaxPriority), o.names("initiatives")
-	o.each("records", func(v *gjson.Result) bool {
-		a.bad = ""
-		a.load(*v)
+	for item := range o.list("records").items() {
+		a.load(item)
 		attempt := Attempt{a.name("id"), a.name("gate"), a.hex("digest", 64), a.text("outcome"), a.text("commit")}
 		r.Records = append(r.Records, attempt)
-		return v.IsObject() && a.bad == "" && attempt.Outcome == "pass" && attempt.Commit == r.Head
-	})
+		o.require("records", a.bad == "" && attempt.Outcome == "pass" && attempt.Commit == r.Head)
+	}
 	if o.require("records", len(r.Records) > 0); o.has("authorization") {
 		r.Authorization = o.reference("authorization")
 	}
@@ -239,28 +231,41 @@ func (o *object) authorization(r *Record) {
 	}
 }
 
-func (o *object) advice() (a Advice) {
-	for i := range o.members {
-		switch v := &o.members[i].value; o.members[i].name {
+// advice reads what is well formed of a record's advice.
+func (p *parser) advice(a *Advice) {
+	o := &p.record
+	for _, m := range o.members {
+		switch v := m.value; m.name {
 		case "owner_key":
-			a.OwnerKey = v.Str
+			a.OwnerKey = v.text()
 		case "log":
-			a.Log = v.Str
+			a.Log = v.text()
 		case "ref":
-			a.Ref = v.Str
+			a.Ref = v.text()
 		case "detached":
-			a.Detached = v.Type == gjson.True
+			a.Detached = v.raw() == "true"
 		case "leaving":
-			a.Leaving = v.Type == gjson.True
+			a.Leaving = v.raw() == "true"
 		case "process":
-			a.Process = json.RawMessage(v.Raw)
+			a.Process = p.opaque(v)
 		case "detail":
-			a.Detail = json.RawMessage(v.Raw)
-		case "pushing":
-			a.Pushing = o.references("pushing")
+			a.Detail = p.opaque(v)
 		case "batch":
-			a.Batch = max(v.Int(), 0)
+			if n, ok := integerOf(v, 0, maxInteger); ok {
+				a.Batch = n
+			}
 		}
 	}
-	return a
+	if o.has("pushing") {
+		if signals := o.references("pushing"); o.bad == "" {
+			a.Pushing = signals
+		}
+	}
+}
+
+func (p *parser) opaque(v value) json.RawMessage {
+	if v.isNull() || p.depth > maxAdviceDepth {
+		return nil
+	}
+	return json.RawMessage(v.raw())
 }

@@ -174,13 +174,20 @@ func (r Record) MarshalJSON() ([]byte, error) {
 	if r.Type.Closing() || r.Type == Heartbeat {
 		out.Epoch = &r.Epoch
 	}
+	// A list that the type requires is written even if it is nil.
+	switch r.Type {
+	case Declare:
+		out.Units, out.Initiatives = append([]string{}, r.Units...), append([]string{}, r.Initiatives...)
+	case Ready:
+		out.Priority, out.Initiatives = &r.Priority, append([]string{}, r.Initiatives...)
+	case Propose:
+		out.Roster = append([]string{}, r.Roster...)
+	}
 	var err error
-	switch {
-	case r.Type == Ready:
-		out.Priority = &r.Priority
-	case r.Action == Set:
+	switch r.Action {
+	case Set:
 		out.Value, err = json.Marshal(r.Value)
-	case r.Action == SetSpan:
+	case SetSpan:
 		out.Value, err = json.Marshal(r.Span)
 		out.Span = 0
 	}

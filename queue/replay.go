@@ -11,19 +11,14 @@ import (
 
 // Replay folds a log given as JSON lines, and writes a line of state after each record.
 func Replay(log io.Reader, out io.Writer) error {
-	in, w, s := bufio.NewReaderSize(log, MaxRecord+len("\r\n")), bufio.NewWriterSize(out, 64<<10), NewState("")
+	in, w, s := bufio.NewReaderSize(log, 64<<10), bufio.NewWriterSize(out, 64<<10), NewState("")
 	quoted := quoter{}
 	for {
-		data, err := in.ReadSlice('\n')
-		line := strings.TrimRight(string(data), "\r\n")
-		for errors.Is(err, bufio.ErrBufferFull) { // Too long to be well formed.
-			line = ""
-			_, err = in.ReadSlice('\n')
-		}
+		line, err := in.ReadString('\n')
 		if err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
-		if len(data) == 0 {
+		if line == "" {
 			return w.Flush()
 		}
 		if s.Seq == 0 {
@@ -58,8 +53,8 @@ func (q quoter) append(b []byte, text string) []byte {
 func (s *State) appendLine(b []byte, verdict Verdict, why string, q quoter) []byte {
 	number := func(before string, n int64) { b = strconv.AppendInt(append(b, before...), n, 10) }
 	number(`{"seq":`, int64(s.Seq))
-	b = q.append(append(b, `,"verdict":`...), string(verdict))
-	number(`,"epoch":`, int64(s.Epoch))
+	b = append(append(b, `,"verdict":"`...), verdict...)
+	number(`","epoch":`, int64(s.Epoch))
 	number(`,"span":`, s.Span)
 	b = append(strconv.AppendBool(append(b, `,"frozen":`...), s.Frozen), `,"custodian":`...)
 	if s.Custodian == nil {

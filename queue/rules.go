@@ -122,7 +122,7 @@ func (s *State) mayClaim(party string, replaces Seq) bool {
 
 func (s *State) brokenProposal(r *Record) string {
 	switch {
-	case !slices.Equal(slices.Sorted(slices.Values(r.Roster)), s.Roster()):
+	case len(r.Roster) != len(s.holdings) || slices.ContainsFunc(r.Roster, func(party string) bool { return !s.holdsLease(party) }):
 		return "its roster is not the present lease holders"
 	case len(r.Roster) == 0 && s.Owner == "":
 		return "there is neither a lease holder nor an owner to decide it"

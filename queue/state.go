@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// State is the fold of a log. Its JSON form is a snapshot.
+// State is the fold of a log. Its JSON form is a snapshot. Only Apply may change it.
 type State struct {
 	Seq    Seq    `json:"seq"`
 	At     int64  `json:"at"` // of the last record that was not malformed
@@ -42,12 +42,15 @@ type State struct {
 	Batch int64 `json:"batch,omitzero"`
 
 	parser parser
+	index
 }
 
 // NewState returns the state of an empty log. name may be empty.
 func NewState(name string) *State {
 	return &State{Epoch: -1, Span: defaultSpan, Name: name, Units: map[string]*Declaration{}, Leases: map[string]string{},
-		Proposals: map[Seq]*Proposal{}, Waivers: map[Seq]Waiver{}, Settings: map[string]string{}}
+		Proposals: map[Seq]*Proposal{}, Waivers: map[Seq]Waiver{}, Settings: map[string]string{},
+		index: index{bySignal: map[Seq]*Entry{}, byUnit: map[string]*Entry{}, holdings: map[string]int{},
+			waiversOf: map[string][]Seq{}, frontsOf: map[Seq][]Seq{}}}
 }
 
 // Presence is how a holder of a role has shown itself.
@@ -142,14 +145,10 @@ type Exit struct {
 }
 
 // Entry returns the queued entry with that signal, or nil.
-func (s *State) Entry(signal Seq) *Entry {
-	return s.find(func(e *Entry) bool { return e.Signal == signal })
-}
+func (s *State) Entry(signal Seq) *Entry { return s.bySignal[signal] }
 
 // EntryOf returns the queued entry for a unit, or nil.
-func (s *State) EntryOf(unit string) *Entry {
-	return s.find(func(e *Entry) bool { return e.Unit == unit })
-}
+func (s *State) EntryOf(unit string) *Entry { return s.byUnit[unit] }
 
 func (s *State) find(is func(*Entry) bool) *Entry {
 	if i := slices.IndexFunc(s.Entries, is); i >= 0 {
@@ -191,29 +190,23 @@ func (s *State) Front() *Entry {
 
 // Roster returns the lease holders, sorted.
 func (s *State) Roster() []string {
-	holders := slices.DeleteFunc(slices.Sorted(maps.Values(s.Leases)), func(party string) bool { return party == "" })
-	return append([]string{}, slices.Compact(holders)...)
+	return append([]string{}, slices.Sorted(maps.Keys(s.holdings))...)
 }
 
-func (s *State) holdsLease(party string) bool { return slices.Contains(s.Roster(), party) }
+func (s *State) holdsLease(party string) bool { return s.holdings[party] > 0 }
 
 // Halted says what stops all grants, if anything does.
 func (s *State) Halted() string {
 	if s.Frozen {
 		return "the target is frozen"
 	}
-	for _, p := range s.Proposals {
-		if len(p.Roster) > 0 && (p.Action == Freeze || p.Action == PutFront) {
-			return "a freeze or front proposal is open"
-		}
-	}
-	return ""
+	return unless(s.halting == 0, "a freeze or front proposal is open")
 }
 
 // WaiverFor returns the id of a live waiver for a unit's head, or zero.
 func (s *State) WaiverFor(unit, head string) (id Seq) {
-	for seq, w := range s.Waivers {
-		if w == (Waiver{unit, head}) {
+	for _, seq := range s.waiversOf[unit] {
+		if s.Waivers[seq].Head == head {
 			id = max(id, seq)
 		}
 	}
