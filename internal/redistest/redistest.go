@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-// Port, as an argument, stands for the server's port, as in "--tls-port", Port.
+// Port stands for the server's port in an argument, as in "--tls-port", Port.
 const Port = "{port}"
 
 // Durable returns the arguments with which acknowledged writes survive Kill.
