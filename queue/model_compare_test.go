@@ -73,6 +73,11 @@ func TestFoldAgreesWithThePlainModel(t *testing.T) {
 			if verdict, why := s.Apply(line); string(verdict) != fixed.Verdict || !sameWithin(s, m) {
 				t.Fatalf("seed %d, record %d: the fold has %s (%s), the model %s: %.600q", seed, m.seq, verdict, why, fixed.Verdict, line)
 			}
+			if w.IntN(25) == 0 { // These logs reach corners that the snapshot test's few do not.
+				if err := json.Unmarshal(snapshotOf(t, s), s); err != nil {
+					t.Fatal(err)
+				}
+			}
 			o := decodeObject([]byte(line))
 			reached[o.text("type")+" "+fixed.Verdict] = true
 			for _, key := range []string{"reason", "action", "scope"} {

@@ -85,9 +85,10 @@ const (
 
 // The bounds of the protocol's numbers.
 const (
-	MinSpan, MaxSpan = 2, 10
-	MaxPriority      = 9
-	MaxName          = 256
+	MinSpan     = 2
+	MaxSpan     = 10
+	MaxPriority = 9
+	MaxName     = 256
 
 	defaultSpan = 3
 	lapseAfter  = 3

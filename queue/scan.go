@@ -45,7 +45,10 @@ func (v value) at(i int) value { return v[i : i+1+v[i].inside] }
 
 func (v value) items() iter.Seq[value] {
 	return func(yield func(value) bool) {
-		for i := 1; i < len(v) && yield(v.at(i)); i += 1 + v[i].inside {
+		for i := 1; i < len(v); i += 1 + v[i].inside {
+			if !yield(v.at(i)) {
+				return
+			}
 		}
 	}
 }
