@@ -5,23 +5,23 @@ import (
 	"slices"
 )
 
-// prove gates a batch, and returns how many of its entries are ready to push.
+// prove gates a batch, and returns the part of it that is ready to push.
 // If the batch is red it deals with the cause and returns none, to be built again.
 // With an error it returns the most that are known to pass.
-func (t *turn) prove(ctx context.Context, b batch) (int, error) {
-	for green, n := 0, len(b.entries); ; {
+func (t *turn) prove(ctx context.Context, b batch) (batch, error) {
+	for green := 0; ; {
 		f, err := t.gate(ctx, b)
 		if f == nil && err == nil {
-			return n, nil
+			return b, nil
 		} else if err != nil {
-			return green, err
+			return b.prefix(green), err
 		}
 		if green == 0 {
 			unfit, err := t.confirm(ctx, b.prefix(0), nil)
 			if err != nil {
-				return 0, err
+				return batch{}, err
 			} else if unfit != nil {
-				return t.onRedBase(ctx, b, f, unfit)
+				return t.onRedBase(ctx, b, unfit)
 			}
 		}
 		var red int
@@ -30,14 +30,14 @@ func (t *turn) prove(ctx context.Context, b batch) (int, error) {
 		}
 		switch {
 		case err != nil:
-			return green, err
+			return b.prefix(green), err
 		case f != nil:
 			for _, e := range b.entries[:green] {
 				if slices.Contains(f.Suspects, e.Signal) && !slices.Contains(f.Against, e.Unit) {
 					f.Against = append(f.Against, e.Unit)
 				}
 			}
-			return 0, t.oust(ctx, b.entries[green], f)
+			return batch{}, t.oust(ctx, b.entries[green], f)
 		}
 		green = red // It was a flake.
 	}
@@ -92,17 +92,27 @@ func (t *turn) bisect(ctx context.Context, b batch, green int, f *Fault) (_, red
 	return green, red, f, nil
 }
 
-// onRedBase blames nobody. Only a change that makes the base green by itself can land.
-func (t *turn) onRedBase(ctx context.Context, b batch, f, unfit *Fault) (int, error) {
-	if t.alone = true; len(b.entries) > 1 {
-		return 0, nil
+// onRedBase blames nobody. It looks through the whole batch for a change that makes
+// the base green by itself, since those ahead of a fix would otherwise keep it out.
+func (t *turn) onRedBase(ctx context.Context, b batch, unfit *Fault) (batch, error) {
+	for _, e := range b.entries {
+		commit, f, err := t.apply(ctx, b.prefix(0), e)
+		if f == nil && err == nil {
+			fix := batch{[]Entry{e}, []string{b.base(), commit}}
+			if f, err = t.confirm(ctx, fix, nil); f == nil && err == nil {
+				return fix, nil
+			}
+		}
+		if err != nil {
+			return batch{}, err
+		}
 	}
-	if f, err := t.confirm(ctx, b, f); err != nil {
-		return 0, err
-	} else if f == nil {
-		return 1, nil
+	for _, e := range slices.Backward(b.entries) { // The window's own entry closes it.
+		if err := t.oust(ctx, e, RedTarget(unfit)); err != nil {
+			return batch{}, err
+		}
 	}
-	return 0, t.oust(ctx, b.entries[0], RedTarget(unfit))
+	return batch{}, nil
 }
 
 // RedTarget turns the failure of the target's own tip into a change's refusal.

@@ -8,8 +8,12 @@ import (
 	"time"
 )
 
-// checkEvery is how often a waiting party looks at its own branch.
-const checkEvery = time.Second
+const (
+	// checkEvery is how often a waiting party looks at its own branch.
+	checkEvery = time.Second
+	// maxOverruns is how many whole windows a change may use up before it gives up.
+	maxOverruns = 3
+)
 
 // goal is how far a party sees its change.
 type goal int
@@ -26,9 +30,10 @@ type errand struct {
 	Entry
 	until goal
 	// lost is the signal that it had when it last lost its place.
-	lost    Seq
-	place   string
-	checked time.Time
+	lost     Seq
+	overruns int
+	place    string
+	checked  time.Time
 }
 
 // asLogged returns JSON as it reads back from the log, so that the two compare equal.
@@ -75,6 +80,10 @@ func (p *Party) step(ctx context.Context, own *errand) (Result, bool, error) {
 			return res, true, nil
 		} else if j.err != nil && !j.stopped {
 			return Result{}, false, j.err
+		} else if j.stopped && j.signal == own.Signal && time.Since(j.began) > p.conduct.MaxHold*9/10 {
+			if own.overruns++; own.overruns == maxOverruns {
+				return Result{}, false, &Fault{Fate: Failed, Refused: true, Message: "its gates take longer than queue.max_hold (" + p.conduct.MaxHold.String() + "); raise that"}
+			}
 		}
 	}
 	var left bool

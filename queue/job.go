@@ -8,6 +8,8 @@ import (
 // job is a window being served, while the party's own loop shows that it is alive.
 type job struct {
 	window Seq
+	signal Seq
+	began  time.Time
 	cancel context.CancelFunc
 	done   chan struct{}
 	// These are set before done is closed. stopped means that it was cancelled,
@@ -19,7 +21,7 @@ type job struct {
 
 func (p *Party) startJob(ctx context.Context, w Window) {
 	ctx, cancel := context.WithCancel(ctx)
-	j := &job{window: w.ID, cancel: cancel, done: make(chan struct{})}
+	j := &job{window: w.ID, signal: w.Signal, began: time.Now(), cancel: cancel, done: make(chan struct{})}
 	t := &turn{Client: p.Client, Target: p.Target, Settings: p.conduct.Settings, window: w, process: p.conduct.process}
 	p.job, p.conduct.serving = j, w.ID
 	go func() {

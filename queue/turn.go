@@ -77,9 +77,9 @@ func (t *turn) serve(ctx context.Context) error {
 		if err != nil && errors.Is(context.Cause(gating), errOvertime) {
 			t.nextBatch, rebuilds, err = int64(len(b.entries)/2), maxRebuilds, nil
 		}
-		if err == nil && proven > 0 {
+		if err == nil && len(proven.entries) > 0 {
 			rebuilds++
-			err = t.push(ctx, b.prefix(proven))
+			err = t.push(ctx, proven)
 		}
 		if err != nil {
 			return err
