@@ -17,7 +17,7 @@ func (t *turn) prove(ctx context.Context, b batch) (batch, error) {
 			return b.prefix(green), err
 		}
 		if green == 0 {
-			unfit, err := t.confirm(ctx, b.prefix(0), nil)
+			unfit, err := t.confirm(ctx, b.prefix(0))
 			if err != nil {
 				return batch{}, err
 			} else if unfit != nil {
@@ -25,8 +25,8 @@ func (t *turn) prove(ctx context.Context, b batch) (batch, error) {
 			}
 		}
 		var red int
-		if green, red, f, err = t.bisect(ctx, b, green, f); err == nil {
-			f, err = t.confirm(ctx, b.prefix(red), f)
+		if green, red, err = t.bisect(ctx, b, green, f); err == nil {
+			f, err = t.confirm(ctx, b.prefix(red))
 		}
 		switch {
 		case err != nil:
@@ -50,25 +50,27 @@ func (t *turn) gate(ctx context.Context, b batch) (*Fault, error) {
 	}
 	err := t.Gate(ctx, b.base(), b.tip(), b.entries)
 	t.passed[gated] = err == nil
-	return faultOf(err)
+	if f := t.failed[gated]; f != nil && err == nil {
+		t.Flaky(ctx, b.tip(), f)
+	}
+	t.failed[gated], err = faultOf(err)
+	return t.failed[gated], err
 }
 
-// confirm returns a fault only if the batch has failed twice. first is an earlier failure, if any.
-func (t *turn) confirm(ctx context.Context, b batch, first *Fault) (*Fault, error) {
-	f, err := t.gate(ctx, b)
-	switch {
-	case first == nil && f != nil:
-		return t.confirm(ctx, b, f)
-	case first != nil && f == nil && err == nil:
-		t.Flaky(ctx, b.tip(), first)
+// confirm returns a fault only if the batch has failed twice.
+func (t *turn) confirm(ctx context.Context, b batch) (*Fault, error) {
+	if t.failed[span{b.base(), b.tip()}] == nil {
+		if f, err := t.gate(ctx, b); f == nil {
+			return nil, err
+		}
 	}
-	return f, err
+	return t.gate(ctx, b)
 }
 
 // bisect narrows a failure of the whole batch down to one entry, cutting first
 // at the changes that reach the failed units. The prefix of green entries passes,
-// and that of red, which is one longer, fails with the fault returned.
-func (t *turn) bisect(ctx context.Context, b batch, green int, f *Fault) (_, red int, _ *Fault, _ error) {
+// and that of red, which is one longer, fails.
+func (t *turn) bisect(ctx context.Context, b batch, green int, f *Fault) (_, red int, _ error) {
 	for red = len(b.entries); red-green > 1; {
 		var cuts []int
 		for i := green; i < red; i++ {
@@ -82,14 +84,14 @@ func (t *turn) bisect(ctx context.Context, b batch, green int, f *Fault) (_, red
 		}
 		switch again, err := t.gate(ctx, b.prefix(cut)); {
 		case err != nil:
-			return green, red, f, err
+			return green, red, err
 		case again == nil:
 			green = cut
 		default:
 			red, f = cut, again
 		}
 	}
-	return green, red, f, nil
+	return green, red, nil
 }
 
 // onRedBase blames nobody. It looks through the whole batch for a change that makes
@@ -99,7 +101,7 @@ func (t *turn) onRedBase(ctx context.Context, b batch, unfit *Fault) (batch, err
 		commit, f, err := t.apply(ctx, b.prefix(0), e)
 		if f == nil && err == nil {
 			fix := batch{[]Entry{e}, []string{b.base(), commit}}
-			if f, err = t.confirm(ctx, fix, nil); f == nil && err == nil {
+			if f, err = t.confirm(ctx, fix); f == nil && err == nil {
 				return fix, nil
 			}
 		}

@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	simSeeds = flag.Uint64("seeds", 150, "how many seeds to simulate")
+	simSeeds = flag.Uint64("seeds", 200, "how many seeds to simulate")
 	simFirst = flag.Uint64("first-seed", 0, "the first seed to simulate; with -seeds=1, a failure prints the log")
 )
 

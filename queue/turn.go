@@ -29,6 +29,7 @@ type turn struct {
 	nextBatch int64
 	applied   map[step]string
 	passed    map[span]bool
+	failed    map[span]*Fault
 	pushed    string
 }
 
@@ -55,10 +56,11 @@ var errOvertime = errors.New("the window's time is running out")
 
 // serve lands what it can, and leaves the window closed unless it fails.
 func (t *turn) serve(ctx context.Context) error {
-	t.applied, t.passed = map[step]string{}, map[span]bool{}
+	t.applied, t.passed, t.failed = map[step]string{}, map[span]bool{}, map[span]*Fault{}
+	began := time.Now()
 	limited, cancel := context.WithTimeoutCause(ctx, t.MaxHold*4/5, errOvertime)
 	defer cancel()
-	for rebuilds := 0; t.pushed == "" && rebuilds < maxRebuilds; {
+	for rebuilds, first := 0, true; t.pushed == "" && rebuilds < maxRebuilds; first = false {
 		entries := t.take()
 		if len(entries) == 0 {
 			break
@@ -70,12 +72,14 @@ func (t *turn) serve(ctx context.Context) error {
 			break
 		}
 		gating := limited
-		if len(b.entries) == 1 {
+		if first && len(b.entries) == 1 && t.ousted == nil {
 			gating = ctx // No smaller batch would be any quicker.
 		}
 		proven, err := t.prove(gating, b)
 		if err != nil && errors.Is(context.Cause(gating), errOvertime) {
-			t.nextBatch, rebuilds, err = int64(len(b.entries)/2), maxRebuilds, nil
+			t.nextBatch, rebuilds, err = int64(max(len(b.entries)/2, 1)), maxRebuilds, nil
+		} else if time.Since(began) > t.MaxHold*2/5 {
+			t.View(func(s *State) { t.nextBatch = s.Batch }) // Twice as many would not fit either.
 		}
 		if err == nil && len(proven.entries) > 0 {
 			rebuilds++
