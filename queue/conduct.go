@@ -163,12 +163,12 @@ func (c *conduct) duringWindow(s *State, w *Window, now time.Time) *Record {
 		if s.isCustodian(c.name) && s.Custodian.Seen < s.Epoch && w.Grantee != c.name {
 			return c.heartbeat()
 		}
-	case w.Grantee == c.name && held < c.MaxHold && c.process != nil:
+	case w.Grantee == c.name && held < c.MaxHold && (c.process != nil || w.Signal == c.signal):
 		// Its nudges would not move the clock, and a returned window would only be
 		// granted to the silent process again. It takes the window over.
 		return c.heartbeat()
 	case w.Grantee == c.name:
-		return &Record{Type: Return, Window: w.ID}
+		return &Record{Type: Return, Window: w.ID, Advice: Advice{Batch: s.Batch}}
 	case s.isCustodian(c.name) && s.lapsed(w.Presence):
 		return &Record{Type: Revoke, Window: w.ID}
 	default:

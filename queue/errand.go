@@ -103,7 +103,7 @@ func (p *Party) step(ctx context.Context, own *errand) (Result, bool, error) {
 	})
 	switch {
 	case err != nil || id != 0:
-		if id != 0 && sent.Type == Grant && sent.Detached {
+		if id != 0 && sent.Type == Grant && sent.Detached { // It stands in for an absent party.
 			p.conduct.granted = id
 		}
 		if id != 0 && sent.Type == Ready && sent.Unit == own.Unit && sent.Head == own.Head && slices.Equal(sent.Detail, own.Detail) {

@@ -21,8 +21,9 @@ type job struct {
 
 func (p *Party) startJob(ctx context.Context, w Window) {
 	ctx, cancel := context.WithCancel(ctx)
-	j := &job{window: w.ID, signal: w.Signal, began: time.Now(), cancel: cancel, done: make(chan struct{})}
-	t := &turn{Client: p.Client, Target: p.Target, Settings: p.conduct.Settings, window: w, process: p.conduct.process}
+	p.conduct.window.age(w.ID, time.Now())
+	j := &job{window: w.ID, signal: w.Signal, began: p.conduct.window.at, cancel: cancel, done: make(chan struct{})}
+	t := &turn{Client: p.Client, Target: p.Target, Settings: p.conduct.Settings, window: w, began: j.began, process: p.conduct.process}
 	p.job, p.conduct.serving = j, w.ID
 	go func() {
 		defer close(j.done)

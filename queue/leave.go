@@ -95,7 +95,7 @@ func (p *Party) leave(ctx context.Context, keepWindow bool) {
 		id, err := p.Client.Do(ctx, func(s *State) *Record {
 			switch {
 			case !keepWindow && p.conduct.holds(s) && (s.Window.Process != nil || s.Window.ID == p.conduct.granted):
-				return &Record{Type: Return, Window: s.Window.ID}
+				return &Record{Type: Return, Window: s.Window.ID, Advice: Advice{Batch: s.Batch}}
 			case !s.isCustodian(name) || s.Custodian.Leaving:
 				return nil
 			case s.MayClose(name):

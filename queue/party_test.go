@@ -373,6 +373,20 @@ func TestTwoProcessesOfOnePartyDoNotFight(t *testing.T) {
 	})
 }
 
+func TestAWindowTakenOverKeepsItsDeadline(t *testing.T) {
+	play(t, func(s scene) {
+		s.gateTime, s.perEntry, s.settings.MaxHold = 0, 3*time.Second, 12*time.Second
+		for _, unit := range []string{"a", "b"} {
+			_, err := s.party("ann").Submit(s.ctx, readyEntry(unit)) // Nobody comes back for these.
+			s.must(err)
+		}
+		defer s.serve(s.spawn("service"))()
+		if s.expect(s.start(s.spawn("ann"), readyEntry("c"))(), queue.OnTarget); s.types[queue.Return] != 1 || s.types[queue.Retire] > 1 {
+			s.Errorf("it took %v", s.types)
+		}
+	})
+}
+
 func TestACrashAfterThePushLandsOnce(t *testing.T) {
 	play(t, func(s scene) {
 		p := s.spawn("ann")

@@ -128,7 +128,9 @@ func (w *simWorld) plan(rng *rand.Rand) (plans []*simPlan) {
 	// A detached change is not told of a red target, so could not try again.
 	if rng.IntN(3) == 0 && !slices.ContainsFunc(plans, func(p *simPlan) bool { return p.Detached }) {
 		w.target.flaws["rot"] = flaw{bad: true, curedBy: "cure"}
-		plans = append(plans, &simPlan{Entry: readyEntry("cure"), party: "medic", start: 3*time.Second + within(5000), persistent: true})
+		cure := &simPlan{Entry: readyEntry("cure"), party: "medic", start: 3*time.Second + within(5000), persistent: true}
+		cure.Priority = 0 // Enough urgent changes that keep coming back starve any less urgent one.
+		plans = append(plans, cure)
 	}
 	return plans
 }
@@ -163,7 +165,6 @@ func (w *simWorld) drive(ctx context.Context, clock *simProc, plan *simPlan) {
 			}
 		}
 	})
-	// Urgent changes that came back at once for ever would rightly starve the others.
 	for rest := 500 * time.Millisecond; ctx.Err() == nil; clock.sleep(callDriver, rest) {
 		rest = min(rest*3/2, time.Minute)
 		var res queue.Result
@@ -298,6 +299,8 @@ func TestSimulationCatchesSabotage(t *testing.T) {
 		"displaced a live grantee":  everyoneSeemsDead,
 		"untrue result":             pushGoesNowhere,
 		"blamed an innocent change": gateFailsAtRandom,
+		"lost a good change":        everyBranchSeemsMoved,
+		"livelock":                  targetSeemsToMove,
 	} {
 		caught := false
 		for seed := uint64(0); seed < 100 && !caught; seed++ {

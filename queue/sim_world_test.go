@@ -59,6 +59,8 @@ const (
 	everyoneSeemsDead
 	pushGoesNowhere
 	gateFailsAtRandom
+	everyBranchSeemsMoved
+	targetSeemsToMove
 )
 
 func newSimWorld(seed uint64) *simWorld {
@@ -287,6 +289,9 @@ func (t simTarget) Check(ctx context.Context, e queue.Entry) error {
 	if err := t.p.travel(callTarget); err != nil {
 		return err
 	}
+	if t.p.sabotage == everyBranchSeemsMoved {
+		return &queue.Fault{Fate: queue.Diverged}
+	}
 	return t.memoryTarget.Check(ctx, e)
 }
 
@@ -331,6 +336,8 @@ func (t simTarget) Push(ctx context.Context, base, commit string, entries []queu
 			from := t.Known()
 			switch {
 			case p.sabotage == pushGoesNowhere:
+			case p.sabotage == targetSeemsToMove:
+				err = queue.ErrMoved
 			case p.unlucky("refusal", p.lostReplies):
 				err = errSimNoReply
 			case p.sabotage == pushWithoutCompare:

@@ -20,6 +20,8 @@ type turn struct {
 	Settings
 	window  Window
 	process json.RawMessage
+	// began is when the party first saw the window, which may have been another process's.
+	began time.Time
 
 	// alone limits the batch to the window's own entry.
 	alone bool
@@ -57,8 +59,7 @@ var errOvertime = errors.New("the window's time is running out")
 // serve lands what it can, and leaves the window closed unless it fails.
 func (t *turn) serve(ctx context.Context) error {
 	t.applied, t.passed, t.failed = map[step]string{}, map[span]bool{}, map[span]*Fault{}
-	began := time.Now()
-	limited, cancel := context.WithTimeoutCause(ctx, t.MaxHold*4/5, errOvertime)
+	limited, cancel := context.WithDeadlineCause(ctx, t.began.Add(t.MaxHold*4/5), errOvertime)
 	defer cancel()
 	for rebuilds, first := 0, true; t.pushed == "" && rebuilds < maxRebuilds; first = false {
 		entries := t.take()
@@ -78,7 +79,7 @@ func (t *turn) serve(ctx context.Context) error {
 		proven, err := t.prove(gating, b)
 		if err != nil && errors.Is(context.Cause(gating), errOvertime) {
 			t.nextBatch, rebuilds, err = int64(max(len(b.entries)/2, 1)), maxRebuilds, nil
-		} else if time.Since(began) > t.MaxHold*2/5 {
+		} else if time.Since(t.began) > t.MaxHold*2/5 {
 			t.View(func(s *State) { t.nextBatch = s.Batch }) // Twice as many would not fit either.
 		}
 		if err == nil && len(proven.entries) > 0 {
