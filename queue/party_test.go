@@ -380,8 +380,9 @@ func TestAWindowTakenOverKeepsItsDeadline(t *testing.T) {
 			_, err := s.party("ann").Submit(s.ctx, readyEntry(unit)) // Nobody comes back for these.
 			s.must(err)
 		}
-		defer s.serve(s.spawn("service"))()
-		if s.expect(s.start(s.spawn("ann"), readyEntry("c"))(), queue.OnTarget); s.types[queue.Return] != 1 || s.types[queue.Retire] > 1 {
+		stop := s.serve(s.spawn("service"))
+		s.expect(s.start(s.spawn("ann"), readyEntry("c"))(), queue.OnTarget)
+		if stop(); s.types[queue.Return] != 1 || s.types[queue.Retire] > 1 {
 			s.Errorf("it took %v", s.types)
 		}
 	})

@@ -216,8 +216,8 @@ func (l simLog) Append(ctx context.Context, after queue.Position, key string, bo
 		call = callBeat
 	}
 	return roundTrip(ctx, p, call, func() (queue.Stored, error) {
-		p.simWorld.mu.Lock()
-		defer p.simWorld.mu.Unlock()
+		p.mu.Lock()
+		defer p.mu.Unlock()
 		if p.sabotage == appendAnywhere && p.state.Seq > 0 {
 			after = l.records[p.state.Seq-1].Position
 		}
