@@ -8,10 +8,14 @@ import (
 	"github.com/tollgate-ci/tollgate/cas"
 )
 
-// recentSets is how many sets of paths an identity keeps. Fewer, and lanes whose
-// attempts take different routes evict one another; more, and each miss hashes
-// the inputs of more dead sets.
-const recentSets = 16
+// An identity keeps its newest sets of paths: recentSets of any size, and up to
+// maxSets while they fit in setsBytes. Fewer, and lanes whose attempts take
+// different routes evict one another; more, and each miss reads more dead sets.
+const (
+	recentSets = 16
+	maxSets    = 256
+	setsBytes  = 2 << 20
+)
 
 // Hit is admitted evidence, and the observed inputs that it rests on.
 type Hit struct {
@@ -88,8 +92,15 @@ func addPaths(batch *cas.Batch, identity cas.Hash, paths []byte) {
 	batch.Blobs = append(batch.Blobs, paths)
 	batch.Refs = append(batch.Refs, cas.Ref{Key: identity, Merge: func(old []byte) []byte {
 		others := slices.DeleteFunc(decodeList(newDecoder(old), decodeDigest), func(d cas.Digest) bool { return d == digest })
+		kept, size := []cas.Digest{digest}, digest.Size
+		for _, other := range others {
+			if size += other.Size; len(kept) == maxSets || len(kept) >= recentSets && size > setsBytes {
+				break
+			}
+			kept = append(kept, other)
+		}
 		var e encoder
-		encodeList(&e, append([]cas.Digest{digest}, others[:min(len(others), recentSets-1)]...), encodeDigest)
+		encodeList(&e, kept, encodeDigest)
 		return e
 	}})
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/tollgate-ci/tollgate/admission"
+	"github.com/tollgate-ci/tollgate/internal/config"
 	"github.com/tollgate-ci/tollgate/internal/environ"
 	"github.com/tollgate-ci/tollgate/internal/home"
 	"github.com/tollgate-ci/tollgate/ledger"
@@ -24,6 +25,7 @@ func admissionOptions(h *home.Home, env []string) admission.Options {
 
 func (r *run) admission() *admission.Host {
 	r.hostOnce.Do(func() {
+		r.home.Lower(config.LoadFleet(r.repo.CommonDir))
 		o := admissionOptions(r.home, r.Env)
 		o.Repository, o.Lane = r.repo.CommonDir, r.repo.Root
 		o.Writes = []string{r.repo.Root, r.repo.CommonDir, r.home.CacheDir, cmp.Or(r.scratch.parent, os.TempDir())}

@@ -12,6 +12,7 @@ import (
 	"github.com/tollgate-ci/tollgate/cache"
 	"github.com/tollgate-ci/tollgate/cache/footprint"
 	"github.com/tollgate-ci/tollgate/internal/observe"
+	"github.com/tollgate-ci/tollgate/internal/paths"
 	"github.com/tollgate-ci/tollgate/ledger"
 	"github.com/tollgate-ci/tollgate/oracle"
 )
@@ -127,7 +128,7 @@ func (r *run) observe(ctx context.Context, s *setting, granted *share, c oracle.
 	if err != nil {
 		return seen, err
 	}
-	defer func() { _ = removeAll(tmp) }() // Report.Close tries again.
+	defer func() { _ = paths.RemoveAll(tmp) }() // Report.Close tries again.
 	seen.log = tmp + ".log"
 	cmd := r.command(c, s.env, tmp)
 	cmd.Timeout = timeout

@@ -14,6 +14,8 @@ const (
 	Noted
 	// Waiting carries Text, about once a second while the run is held up by others.
 	Waiting
+	// Queued carries Text, each time that a landing's place or step changes.
+	Queued
 )
 
 // Event is a step of a run. Its Unit must not be kept past the call unless it is Finished.

@@ -78,7 +78,7 @@ func Exec(ctx context.Context, c Command) (Exit, error) {
 	text := fmt.Sprintf("%s, with %d of the host's CPUs", row.Reason, granted.workers)
 	if repo != nil {
 		row.Gate, row.Unit, row.Origin = "exec", label, ledger.Origin{Run: ledger.NewID(), Stage: ledger.StageAdHoc, Lane: repo.Lane()}
-		if err := appendRow(ctx, repo, row); err != nil {
+		if err := Record(ctx, repo.CommonDir, row); err != nil {
 			text += " (not recorded: " + err.Error() + ")"
 		}
 	}
@@ -111,13 +111,4 @@ func admitCommand(ctx context.Context, host *admission.Host, work admission.Work
 		row.Reason = fmt.Sprintf("running at the lowest priority, after %s of %s", ExecWait, strings.TrimPrefix(why, work.Label+" is "))
 	}
 	return granted, row, ctx.Err()
-}
-
-func appendRow(ctx context.Context, repo *git.Repo, row ledger.Row) error {
-	l, err := ledger.Open(LedgerPath(repo.CommonDir))
-	if err != nil {
-		return err
-	}
-	defer l.Close()
-	return l.Append(ctx, row)
 }

@@ -79,7 +79,7 @@ func (r *run) recordFallbacks() {
 // conclude gives the run its outcome, and records it.
 func (r *run) conclude(ctx context.Context, err error) error {
 	r.collect()
-	if err == nil && len(r.report.Units) == 0 && len(r.Gates) == 0 && ctx.Err() == nil {
+	if err == nil && len(r.report.Units) == 0 && len(r.Gates) == 0 && !r.partial && ctx.Err() == nil {
 		err = ErrNoGates
 	}
 	unobserved := r.trace(r.first.snap.Changes)

@@ -29,6 +29,12 @@ type Options struct {
 
 	// Gates limits the run to these and what they need.
 	Gates []string
+	// Landing adds the gates marked `when: landing`, and Skip leaves gates out,
+	// with those that need them.
+	Landing bool
+	Skip    []string
+	// Config, unless nil, is the text to go by in place of the checkout's tollgate.yaml.
+	Config []byte
 	// Force executes every unit, whatever evidence there is.
 	Force bool
 	// FailFast ends the run at its first failure.

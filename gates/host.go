@@ -9,6 +9,7 @@ import (
 
 	"github.com/tollgate-ci/tollgate/internal/environ"
 	"github.com/tollgate-ci/tollgate/internal/observe"
+	"github.com/tollgate-ci/tollgate/internal/paths"
 	"github.com/tollgate-ci/tollgate/oracle"
 )
 
@@ -94,6 +95,6 @@ func (h *toolHost) TempDir() (string, error) {
 
 func (h *toolHost) clean() {
 	for _, dir := range h.dirs {
-		_ = removeAll(dir) // Report.Close tries again.
+		_ = paths.RemoveAll(dir) // Report.Close tries again.
 	}
 }

@@ -19,6 +19,19 @@ import (
 // LedgerPath returns where the repository with this git common directory keeps its ledger.
 func LedgerPath(commonDir string) string { return filepath.Join(commonDir, "tollgate", "ledger.db") }
 
+// Record appends rows that belong to no run to a repository's ledger.
+func Record(ctx context.Context, commonDir string, rows ...ledger.Row) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	l, err := ledger.Open(LedgerPath(commonDir))
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+	return l.Append(ctx, rows...)
+}
+
 // journal writes a run's rows. Decisions wait for the next commit, which comes
 // before anything is executed on their strength and before the run reports.
 type journal struct {

@@ -60,7 +60,9 @@ func (r *run) planGates() ([]*gate, error) {
 	if err := all.link(); err != nil {
 		return nil, err
 	}
-	chosen, err := all.choose(r.Gates)
+	total := len(all)
+	chosen, err := all.choose(r.Options)
+	r.partial = len(chosen) < total
 	for _, g := range chosen {
 		g.done = make(chan struct{})
 		for _, name := range after[g.Name] {
@@ -109,20 +111,22 @@ func (l gateList) link() error {
 	return nil
 }
 
-// choose returns the named gates and all that they need, or with no names every gate.
-func (l gateList) choose(names []string) (gateList, error) {
-	if len(names) == 0 {
-		return l, nil
-	}
-	var named gateList
-	for _, name := range names {
-		g := l.find(name)
-		if g == nil {
+// choose returns the gates that a run asks for, and all that they need.
+func (l gateList) choose(o Options) (gateList, error) {
+	for _, name := range slices.Concat(o.Gates, o.Skip) {
+		if l.find(name) == nil {
 			return nil, fault.Usagef("there is no gate %q; name another%s", name, l.hint(name))
 		}
-		named = append(named, g)
 	}
+	wanted := slices.DeleteFunc(slices.Clone(l), func(g *gate) bool {
+		if slices.ContainsFunc(o.Skip, func(name string) bool { return g.waitsFor(l.find(name)) }) {
+			return true
+		} else if len(o.Gates) > 0 {
+			return !slices.Contains(o.Gates, g.Name)
+		}
+		return g.AtLanding && !o.Landing
+	})
 	return slices.DeleteFunc(l, func(g *gate) bool {
-		return !slices.ContainsFunc(named, func(n *gate) bool { return n.waitsFor(g) })
+		return !slices.ContainsFunc(wanted, func(n *gate) bool { return n.waitsFor(g) })
 	}), nil
 }

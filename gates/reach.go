@@ -43,13 +43,21 @@ func (r *run) trace(changes []git.Change) (unobserved []string) {
 			}
 		}
 	}
-	if len(r.Gates) > 0 {
-		return nil
-	}
-	return slices.DeleteFunc(changed, func(path string) bool {
-		return t.observed[path] || path == config.FileName || r.config.IsInert(path) || r.owned(path) ||
+	r.report.Unread = slices.DeleteFunc(changed, func(path string) bool {
+		return t.observed[path] || path == config.FileName || r.owned(path) ||
 			slices.ContainsFunc(blind, func(dir string) bool { return paths.Within(dir, path) })
 	})
+	if r.partial {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(r.report.Unread), r.config.IsInert)
+}
+
+// reachedBy reports whether the unit is known to depend on any of names.
+func (u *unit) reachedBy(names []string) bool {
+	// As deletions they also reach whatever lists their directories.
+	t := tracer{Reach: oracle.NewReach(nil, names), observed: map[string]bool{}}
+	return len(names) > 0 && (u.blind || t.unit(u) != nil)
 }
 
 func (r *run) owned(path string) bool {

@@ -51,7 +51,8 @@ func (r *run) record(ctx context.Context, attempts ...*attempt) error {
 		row.Detail = detail(a.weights)
 		switch {
 		case a.Failed():
-			row.Signature = ledger.Signature(append(a.output.clip(signatureLimit), "\n"+a.Ended...), r.repo.Root)
+			a.Signature = ledger.Signature(append(a.output.clip(signatureLimit), "\n"+a.Ended...), r.repo.Root)
+			row.Signature = a.Signature
 			failures, failed = append(failures, result), append(failed, a)
 		case a.Outcome == ledger.Pass && result.Doubt != nil:
 			a.NotKept = result.Doubt.Error()

@@ -41,6 +41,8 @@ type Report struct {
 	Summary  Summary        `json:"summary"`
 	// Unobserved lists the changed paths that no unit depends on and that are not inert.
 	Unobserved []string `json:"unobserved,omitempty"`
+	// Unread is the same whatever the outcome, with the inert paths too.
+	Unread []string `json:"-"`
 	// Notes tell of fallbacks and missing capabilities.
 	Notes []string `json:"notes,omitempty"`
 
@@ -76,6 +78,8 @@ type Unit struct {
 	Chain []string `json:"chain,omitempty"`
 	// Ended says how a failed attempt ended, such as "exit code 1".
 	Ended string `json:"ended,omitempty"`
+	// Signature is equal for the same failure in another checkout or run.
+	Signature string `json:"signature,omitempty"`
 	// NotKept says why a pass was not kept as evidence.
 	NotKept string `json:"not_kept,omitempty"`
 	// MissingTool names a program that the unit's command calls and the shell could not find.
@@ -88,8 +92,12 @@ type Unit struct {
 	CPU        Seconds `json:"cpu_seconds"`
 	PeakMemory uint64  `json:"peak_memory_bytes,omitempty"`
 
-	output output
+	output    output
+	reachedBy func([]string) bool
 }
+
+// ReachedBy reports whether the unit is known to depend on any of these paths from the root.
+func (u *Unit) ReachedBy(paths ...string) bool { return u.reachedBy(paths) }
 
 // ID names the unit as "gate:name".
 func (u *Unit) ID() string { return u.Gate + ":" + u.Name }

@@ -32,8 +32,10 @@ type run struct {
 	host     *admission.Host
 	hostOnce sync.Once
 
-	first   *tree // the checkout as the run found it
-	gates   []*gate
+	first *tree // the checkout as the run found it
+	gates []*gate
+	// partial is set if some gates are left out, so that nothing can be called unobserved.
+	partial bool
 	journal *journal // nil in a plan
 	report  *Report
 	// stop ends the run early, with a cause.
@@ -58,7 +60,12 @@ func open(ctx context.Context, o Options) (r *run, err error) {
 	if r.repo, err = git.Open(ctx, cmp.Or(o.Dir, ".")); err != nil {
 		return nil, err
 	}
-	if r.config, err = config.Load(r.repo.Root); err != nil {
+	if o.Config != nil {
+		r.config, err = config.Parse(o.Config)
+	} else {
+		r.config, err = config.Load(r.repo.Root)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if r.home, err = home.Open(o.Env); err != nil {

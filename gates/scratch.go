@@ -2,13 +2,12 @@ package gates
 
 import (
 	"encoding/json"
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
 	"sync"
 
+	"github.com/tollgate-ci/tollgate/internal/paths"
 	"github.com/tollgate-ci/tollgate/internal/proc"
 )
 
@@ -55,21 +54,7 @@ func (s *scratch) remove() error {
 	if s.dir == "" {
 		return nil
 	}
-	return removeAll(s.dir)
-}
-
-// removeAll also removes read-only directories, which a Go module cache has.
-func removeAll(dir string) error {
-	if err := os.RemoveAll(dir); !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
+	return paths.RemoveAll(s.dir)
 }
 
 // SweepScratch deletes the temporary directories, in parent, of runs that were
@@ -83,7 +68,7 @@ func SweepScratch(parent string) (swept int) {
 		}
 		var owner proc.Owner
 		data, _ := os.ReadFile(filepath.Join(dir, scratchOwner))
-		if json.Unmarshal(data, &owner) == nil && owner.Liveness() == proc.Dead && removeAll(dir) == nil {
+		if json.Unmarshal(data, &owner) == nil && owner.Liveness() == proc.Dead && paths.RemoveAll(dir) == nil {
 			swept++
 		}
 	}

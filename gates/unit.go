@@ -96,6 +96,7 @@ func (r *run) listUnits(ctx context.Context, g *gate, t *tree) ([]*unit, error) 
 func (r *run) newUnit(s *setting, spec *oracle.Unit) *unit {
 	g := s.gate
 	u := &unit{Unit: &Unit{Gate: g.Name, Name: spec.Name, Source: NotRun}, setting: s, spec: spec, dir: spec.Name}
+	u.Unit.reachedBy = u.reachedBy
 	if spec.Command != nil && spec.Command.Dir == r.repo.Root {
 		u.dir = "."
 	}

@@ -15,6 +15,9 @@ import (
 
 // Stack is a toolchain that Tollgate knows.
 type Stack interface {
+	// Gates names the gates that it may detect, and Manifests the files that it detects them from.
+	Gates() []string
+	Manifests() []string
 	// Load describes the stack's part of a checkout, or returns nil if it has none.
 	Load(ctx context.Context, c Checkout) (*Workspace, error)
 }

@@ -45,6 +45,9 @@ type app struct {
 	json    bool
 	verbose bool
 
+	// progress is that of a command on the queue. It stops before the command reports.
+	progress *progress
+
 	started  bool // the command line was understood
 	reported bool // the JSON document has been written
 }
@@ -94,9 +97,9 @@ type errorDocument struct {
 func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "tollgate",
-		Short: "Gate a change, and never run the same thing twice",
-		Long: "Tollgate runs a repository's checks, reusing every result whose inputs are unchanged.\n\n" +
-			"Exit codes: 0 passed; 1 a gate failed; 2 bad usage or config; 3 refused; 4 a wait ran out; 130 interrupted.",
+		Short: "Gate and land changes, and never run the same thing twice",
+		Long: "Tollgate runs a repository's checks, reusing every result whose inputs are unchanged,\nand lands changes through a queue.\n\n" +
+			"Exit codes: 0 passed or landed; 1 a gate failed or the change conflicts; 2 bad usage or config; 3 refused; 4 a wait ran out; 130 interrupted.",
 		SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },
 	}
@@ -108,7 +111,7 @@ func (a *app) root() *cobra.Command {
 	flags.BoolVar(&a.json, "json", false, "write one JSON document to standard output")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "say more: every unit, its reason and its output")
 	_ = root.MarkPersistentFlagDirname("directory")
-	root.AddCommand(a.runCommand(), a.planCommand(), a.explainCommand(), a.execCommand(), a.statusCommand(), a.ledgerCommand(),
+	root.AddCommand(a.runCommand(), a.planCommand(), a.explainCommand(), a.landCommand(), a.queueCommand(), a.execCommand(), a.statusCommand(), a.ledgerCommand(),
 		a.initCommand(), a.doctorCommand(), a.keyCommand(), a.gcCommand())
 	return root
 }
@@ -158,6 +161,9 @@ func writeJSON[T any](a *app, document T) error {
 
 // report writes document with --json, and otherwise text.
 func report[T any](a *app, document T, text string) error {
+	if a.progress != nil {
+		a.progress.stop()
+	}
 	if a.json {
 		return writeJSON(a, document)
 	}

@@ -17,9 +17,12 @@ import (
 	"github.com/tollgate-ci/tollgate/gates"
 	"github.com/tollgate-ci/tollgate/internal/git"
 	"github.com/tollgate-ci/tollgate/internal/home"
+	"github.com/tollgate-ci/tollgate/internal/land"
 	"github.com/tollgate-ci/tollgate/internal/observe"
 	"github.com/tollgate-ci/tollgate/internal/term"
 	"github.com/tollgate-ci/tollgate/ledger"
+	"github.com/tollgate-ci/tollgate/queue"
+	"github.com/tollgate-ci/tollgate/queue/redislog"
 )
 
 // health is how well one thing works.
@@ -63,6 +66,7 @@ func (a *app) doctorCommand() *cobra.Command {
 				d.add("repository", "", err, limited)
 			} else {
 				a.examineCheckout(cmd.Context(), d, repo)
+				a.examineQueue(cmd.Context(), d)
 			}
 			var text strings.Builder
 			for _, f := range d.Checks {
@@ -119,4 +123,25 @@ func (a *app) examineCheckout(ctx context.Context, d *diagnosis, repo *git.Repo)
 		v, err = l.Verify(ctx, ledger.VerifyOptions{})
 	}
 	d.add("ledger", count(int(v.Rows), "row")+", intact", err, broken)
+}
+
+func (a *app) examineQueue(ctx context.Context, d *diagnosis) {
+	s, err := land.Open(ctx, land.Options{Dir: a.path("."), Env: a.env})
+	if err != nil {
+		severity := limited // A checkout need not have a target.
+		if errors.Is(err, queue.ErrUnreachable) || a.getenv("TOLLGATE_QUEUE") != "" {
+			severity = broken
+		}
+		d.add("queue", "", err, severity)
+		return
+	}
+	defer s.Close()
+	d.add("queue", "the log "+s.Log.Name()+" is whole", s.Connect(ctx), broken)
+	if redis, ok := s.Log.(*redislog.Log); ok {
+		problems, err := redis.Check(ctx)
+		if len(problems) > 0 {
+			err = errors.Join(errors.New(strings.Join(problems, "; ")), err)
+		}
+		d.add("redis", "persists every append, and evicts nothing", err, limited)
+	}
 }

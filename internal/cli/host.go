@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -12,6 +13,7 @@ import (
 	"github.com/tollgate-ci/tollgate/gates"
 	"github.com/tollgate-ci/tollgate/internal/fault"
 	"github.com/tollgate-ci/tollgate/internal/home"
+	"github.com/tollgate-ci/tollgate/internal/land"
 )
 
 // withHome gives a command the user's key and store.
@@ -33,9 +35,13 @@ func (a *app) keyCommand() *cobra.Command {
 		})}
 }
 
+// idlePool is how long an unused landing checkout is kept.
+const idlePool = 7 * 24 * time.Hour
+
 type gcDocument struct {
 	cas.GCStats
 	Swept int `json:"temporary_directories"`
+	Pools int `json:"checkouts"`
 }
 
 func (a *app) gcCommand() *cobra.Command {
@@ -43,9 +49,9 @@ func (a *app) gcCommand() *cobra.Command {
 	var all bool
 	cmd := &cobra.Command{Use: "gc", Short: "Shrink the cache, least recently used first; safe during runs", Args: cobra.NoArgs}
 	cmd.RunE = a.withHome(func(h *home.Home) (err error) {
-		limit := cmp.Or(h.CacheLimit, cas.DefaultMaxBytes)
+		limit, idle := cmp.Or(h.CacheLimit, cas.DefaultMaxBytes), idlePool
 		if all {
-			limit = 0
+			limit, idle = 0, 0
 		} else if size != "" {
 			if limit, err = humanize.ParseBytes(size); err != nil {
 				return fault.Usagef("--max-size %q is not a size; write one such as 2GiB", size)
@@ -55,9 +61,9 @@ func (a *app) gcCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		doc := gcDocument{stats, gates.SweepScratch(cmp.Or(a.getenv("TMPDIR"), os.TempDir()))}
-		return report(a, doc, fmt.Sprintf("the cache held %s and now holds %s; removed the temporary files of %s\n",
-			humanize.IBytes(uint64(stats.Before)), humanize.IBytes(uint64(stats.After)), count(doc.Swept, "killed run")))
+		doc := gcDocument{stats, gates.SweepScratch(cmp.Or(a.getenv("TMPDIR"), os.TempDir())), land.SweepPools(h.CacheDir, idle)}
+		return report(a, doc, fmt.Sprintf("the cache held %s and now holds %s; removed the temporary files of %s and %s\n",
+			humanize.IBytes(uint64(stats.Before)), humanize.IBytes(uint64(stats.After)), count(doc.Swept, "killed run"), count(doc.Pools, "idle checkout")))
 	})
 	cmd.Flags().StringVar(&size, "max-size", "", "shrink to `SIZE` (default: the cache's limit)")
 	cmd.Flags().BoolVar(&all, "all", false, "empty the cache")

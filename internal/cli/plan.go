@@ -48,8 +48,8 @@ func (a *app) planCommand() *cobra.Command {
 				}
 			}
 			fmt.Fprintf(&text, "%d to run, %d to reuse; %s\n", rep.Summary.Executed, rep.Summary.Reused, count(rep.Changed, "changed path"))
-			if len(rep.Unobserved) > 0 {
-				fmt.Fprintf(&text, "So far %s\n", unobserved(rep.Unobserved))
+			if err := rep.Refusal(); err != nil {
+				fmt.Fprintf(&text, "So far %s\n", err)
 			}
 			return report(a, rep, text.String())
 		},

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/tollgate-ci/tollgate/gates"
@@ -30,6 +31,7 @@ type progress struct {
 	// These belong to the screen's lock.
 	total, finished int
 	running         map[string]time.Time
+	queued          string
 	why             string
 	whyAt, toldAt   time.Time
 	last            *gates.Unit // the unit printed last
@@ -41,7 +43,7 @@ func (a *app) newProgress() *progress {
 		out = a.stderr
 	}
 	p := &progress{Screen: term.NewScreen(out, a.getenv), verbose: a.verbose && !a.json, quiet: a.json, running: map[string]time.Time{}}
-	p.stop = p.Show(p.status)
+	p.stop = sync.OnceFunc(p.Show(p.status))
 	return p
 }
 
@@ -58,6 +60,8 @@ func (p *progress) event(e gates.Event) {
 			p.unit(w, e.Unit)
 		case gates.Waiting:
 			p.waiting(w, e.Text)
+		case gates.Queued:
+			p.place(w, e.Text)
 		case gates.Noted:
 			fmt.Fprintf(&term.Filter{To: w}, "note: %s\n", e.Text)
 			p.last = nil
@@ -73,8 +77,29 @@ func (p *progress) waiting(w io.Writer, why string) {
 	}
 }
 
+// place keeps a landing's place on a terminal's live lines, and tells a pipe of each change.
+func (p *progress) place(w io.Writer, text string) {
+	if text != p.queued && !p.Live() {
+		fmt.Fprintln(w, term.Line(text))
+	}
+	p.queued = text
+}
+
+// lastPlace returns the end of a sentence that says where a landing stood.
+func (p *progress) lastPlace() (text string) {
+	p.Do(func(io.Writer) {
+		if p.queued != "" {
+			text = " (" + p.queued + ")"
+		}
+	})
+	return text
+}
+
 func (p *progress) status() []string {
 	lines := []string{fmt.Sprintf("%d of %d units done, %d running", p.finished, p.total, len(p.running))}
+	if p.queued != "" {
+		lines[0] = term.Line(p.queued)
+	}
 	if time.Since(p.whyAt) < 2*time.Second {
 		lines = append(lines, term.Line(p.why))
 	}

@@ -1,15 +1,10 @@
 package cli
 
 import (
-	"fmt"
-	"strings"
-
 	"github.com/spf13/cobra"
 
 	"github.com/tollgate-ci/tollgate/gates"
-	"github.com/tollgate-ci/tollgate/internal/config"
 	"github.com/tollgate-ci/tollgate/internal/fault"
-	"github.com/tollgate-ci/tollgate/internal/term"
 	"github.com/tollgate-ci/tollgate/ledger"
 )
 
@@ -67,34 +62,16 @@ func selectionFlags(cmd *cobra.Command, o *gates.Options) {
 
 // verdict turns a run's outcome into an exit code, or a message with a remedy.
 func verdict(rep *gates.Report) error {
-	for _, u := range rep.Units {
-		if u.MissingTool != "" {
-			return fault.Usagef("gate %q calls %s, which is not on PATH; install it, or change the gate's `run` in %s", u.Gate, u.MissingTool, config.FileName)
-		}
+	if err := rep.Refusal(); err != nil {
+		return err
 	}
 	switch rep.Outcome {
 	case ledger.Pass:
 		return nil
 	case ledger.Cancelled:
 		return exitInterrupted
-	case ledger.Refused:
-		return fault.Refusedf("refused: %s", unobserved(rep.Unobserved))
 	}
 	return exitFailed
-}
-
-func unobserved(paths []string) string {
-	const shown = 20
-	var text strings.Builder
-	fmt.Fprintf(&text, "no gate observes %s:\n", count(len(paths), "changed path"))
-	for _, path := range paths[:min(len(paths), shown)] {
-		fmt.Fprintf(&text, "  %s\n", term.Line(path))
-	}
-	if len(paths) > shown {
-		fmt.Fprintf(&text, "  and %d more (--json lists all)\n", len(paths)-shown)
-	}
-	fmt.Fprintf(&text, "Add a gate that reads each, or list it under `inert` in %s.", config.FileName)
-	return text.String()
 }
 
 type (

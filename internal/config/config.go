@@ -23,6 +23,9 @@ type Config struct {
 	Env    Env
 	Caches []string
 	Gates  []Gate // in the file's order
+	// Setup prepares the checkout that batches are gated in. Nil leaves it to the stacks.
+	Setup *string
+	Queue Queue
 }
 
 // Env says which variables a unit sees, and which of them are hashed.
@@ -43,6 +46,10 @@ type Gate struct {
 	Needs, Inputs, Outputs, Services, Caches, Inert []string
 
 	Env Env
+
+	// AtLanding keeps the gate out of a run that does not name it.
+	AtLanding bool
+	Skippable bool
 
 	// Zero means unset.
 	Timeout time.Duration
@@ -81,24 +88,28 @@ var configKeys = keys[Config]{
 	"inert":  func(c *Config, v value) { c.Inert = v.list(checkInsideGlob) },
 	"env":    func(c *Config, v value) { envKeys.read(&c.Env, v) },
 	"caches": func(c *Config, v value) { c.Caches = v.list(checkGlob, checkNotEverything) },
+	"setup":  func(c *Config, v value) { c.Setup = readSetup(v) },
+	"queue":  func(c *Config, v value) { queueKeys.read(&c.Queue, v) },
 	"gates":  func(c *Config, v value) { c.Gates = readGates(v) },
 }
 
 var gateKeys = keys[Gate]{
-	"enabled":  func(g *Gate, v value) { g.Disabled = !v.boolean() },
-	"run":      func(g *Gate, v value) { g.Run = v.checked(checkCommand) },
-	"each":     func(g *Gate, v value) { g.Each = readEach(v) },
-	"exclude":  func(g *Gate, v value) { g.Exclude = readExclude(v) },
-	"needs":    func(g *Gate, v value) { g.Needs = v.list(checkGateName) },
-	"inputs":   func(g *Gate, v value) { g.Inputs = v.list(checkGlob) },
-	"outputs":  func(g *Gate, v value) { g.Outputs = v.list(checkInsideGlob, checkNotEverything) },
-	"services": func(g *Gate, v value) { g.Services = v.list(checkService) },
-	"caches":   func(g *Gate, v value) { g.Caches = v.list(checkGlob, checkNotEverything) },
-	"inert":    func(g *Gate, v value) { g.Inert = v.list(checkInsideGlob) },
-	"env":      func(g *Gate, v value) { envKeys.read(&g.Env, v) },
-	"timeout":  func(g *Gate, v value) { g.Timeout = parsed(v, ParseDuration) },
-	"cpu":      func(g *Gate, v value) { g.CPU = parsed(v, ParseCores) },
-	"memory":   func(g *Gate, v value) { g.Memory = parsed(v, ParseSize) },
+	"enabled":   func(g *Gate, v value) { g.Disabled = !v.boolean() },
+	"run":       func(g *Gate, v value) { g.Run = v.checked(checkCommand) },
+	"each":      func(g *Gate, v value) { g.Each = readEach(v) },
+	"exclude":   func(g *Gate, v value) { g.Exclude = readExclude(v) },
+	"needs":     func(g *Gate, v value) { g.Needs = v.list(checkGateName) },
+	"inputs":    func(g *Gate, v value) { g.Inputs = v.list(checkGlob) },
+	"outputs":   func(g *Gate, v value) { g.Outputs = v.list(checkInsideGlob, checkNotEverything) },
+	"services":  func(g *Gate, v value) { g.Services = v.list(checkService) },
+	"caches":    func(g *Gate, v value) { g.Caches = v.list(checkGlob, checkNotEverything) },
+	"inert":     func(g *Gate, v value) { g.Inert = v.list(checkInsideGlob) },
+	"env":       func(g *Gate, v value) { envKeys.read(&g.Env, v) },
+	"when":      func(g *Gate, v value) { g.AtLanding = v.checked(checkWhen) == "landing" },
+	"skippable": func(g *Gate, v value) { g.Skippable = v.boolean() },
+	"timeout":   func(g *Gate, v value) { g.Timeout = parsed(v, ParseDuration) },
+	"cpu":       func(g *Gate, v value) { g.CPU = parsed(v, ParseCores) },
+	"memory":    func(g *Gate, v value) { g.Memory = parsed(v, ParseSize) },
 }
 
 var envKeys = keys[Env]{

@@ -23,6 +23,10 @@ type Host struct {
 	MaxCPU    float64
 	MaxMemory uint64
 	MaxWait   time.Duration
+	// Queue is the URL of the landing log, or "" for the embedded one.
+	Queue string
+	// Party names who is acting, or is "" for the default.
+	Party string
 }
 
 var hostKeys = keys[Host]{
@@ -30,6 +34,8 @@ var hostKeys = keys[Host]{
 	"cache_limit": func(h *Host, v value) { h.CacheLimit = parsed(v, ParseSize) },
 	"max_cpu":     func(h *Host, v value) { h.MaxCPU = parsed(v, ParseCores) },
 	"max_memory":  func(h *Host, v value) { h.MaxMemory = parsed(v, ParseSize) },
+	"queue":       func(h *Host, v value) { h.Queue = v.text() },
+	"party":       func(h *Host, v value) { h.Party = v.text() },
 	"max_wait":    func(h *Host, v value) { h.MaxWait = parsed(v, ParseDuration) },
 }
 
@@ -52,6 +58,7 @@ func LoadHost(getenv func(string) string) (Host, error) {
 	if trust := getenv("TOLLGATE_TRUST"); trust != "" {
 		h.Trust = splitKeys(trust)
 	}
+	h.Queue, h.Party = cmp.Or(strings.TrimSpace(getenv("TOLLGATE_QUEUE")), h.Queue), cmp.Or(getenv("TOLLGATE_PARTY"), h.Party)
 	return h, cmp.Or(
 		override(getenv, "TOLLGATE_CACHE_LIMIT", ParseSize, &h.CacheLimit),
 		override(getenv, "TOLLGATE_MAX_CPU", ParseCores, &h.MaxCPU),

@@ -24,10 +24,7 @@ type ref struct {
 
 // findBase fills in the Head, Branch, Target, Base and BaseNote of s.
 func (r *Repo) findBase(ctx context.Context, g runner, opts SnapshotOptions, s *Snapshot) error {
-	names := []string{"HEAD", "main", "master"}
-	if opts.Target != "" {
-		names = []string{opts.Target}
-	}
+	names := targetNames(opts.Target)
 	refs, err := listRefs(ctx, g, names)
 	if err != nil {
 		return err
@@ -45,6 +42,8 @@ func (r *Repo) findBase(ctx context.Context, g runner, opts SnapshotOptions, s *
 		s.Target = opts.Base
 	} else if s.Target, tip = chooseTarget(refs, names); tip == "" {
 		s.Target = opts.Target // it may be a tag, or name its remote
+	} else {
+		s.Target = shortName(s.Target)
 	}
 	if tip == "" && s.Target != "" {
 		if tip, err = resolve(ctx, g, s.Target); err != nil {
@@ -110,7 +109,7 @@ func chooseTarget(refs []ref, names []string) (name, commit string) {
 				if refs[i].pointsTo != "" {
 					full = refs[i].pointsTo
 				}
-				return shortName(full), refs[i].commit
+				return full, refs[i].commit
 			}
 		}
 	}

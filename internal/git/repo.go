@@ -5,6 +5,7 @@ package git
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/tollgate-ci/tollgate/internal/fault"
+	"github.com/tollgate-ci/tollgate/internal/keys"
 )
 
 // Repo is one checkout. Its paths are absolute and hold no symlinks.
@@ -88,6 +90,19 @@ func explainOpen(ctx context.Context, g runner, err error) error {
 		return fault.Usagef("%s is inside git's own directory; run in the working tree", g.dir)
 	}
 	return fault.Usagef("git cannot open %s: %s; repair it so that git status works there", g.dir, failure.Stderr)
+}
+
+// Generation returns a token that is made when first asked for, and goes with the
+// worktree, so that one recreated under the same name has another.
+func (r *Repo) Generation() (string, error) {
+	file := filepath.Join(r.GitDir, "tollgate-generation")
+	token, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = keys.WriteOnce(file, []byte(strings.ToLower(rand.Text()[:10])), 0o644); err == nil || errors.Is(err, fs.ErrExist) {
+			token, err = os.ReadFile(file)
+		}
+	}
+	return strings.TrimSpace(string(token)), err
 }
 
 // Lane names this worktree within its repository: "." for the main one, else "worktrees/NAME".

@@ -75,7 +75,8 @@ func (g runner) run(ctx context.Context, stdin string, args ...string) ([]byte, 
 	cmd.Dir = g.dir
 	cmd.Env = slices.Concat(inheritedEnv(), pinnedEnv, g.env)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	cmd.WaitDelay = 10 * time.Second // a filter or hook may outlive git and hold its pipes
+	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) } // so that git removes its locks
+	cmd.WaitDelay = 10 * time.Second                                      // a filter or hook may outlive git and hold its pipes
 	if stdin != "" {
 		cmd.Stdin = strings.NewReader(stdin)
 	}

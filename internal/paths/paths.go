@@ -2,6 +2,8 @@
 package paths
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -27,4 +29,18 @@ func Below(dir, path string) (string, bool) {
 func Within(dir, path string) bool {
 	rest, ok := strings.CutPrefix(path, dir)
 	return dir == "." || ok && (rest == "" || rest[0] == '/')
+}
+
+// RemoveAll also removes read-only directories, which a Go module cache has.
+func RemoveAll(dir string) error {
+	if err := os.RemoveAll(dir); !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
 }

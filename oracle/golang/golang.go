@@ -38,6 +38,12 @@ type workspace struct {
 	vetted  vettings
 }
 
+// Gates implements oracle.Stack.
+func (Stack) Gates() []string { return []string{gateFormat, gateVet, gateTest} }
+
+// Manifests implements oracle.Stack.
+func (Stack) Manifests() []string { return []string{"go.mod"} }
+
 // Load implements oracle.Stack.
 func (Stack) Load(ctx context.Context, c oracle.Checkout) (*oracle.Workspace, error) {
 	w := &workspace{Checkout: c, sources: map[string][]string{}, targets: map[*oracle.Unit]*target{}}

@@ -1,0 +1,81 @@
+package land
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/tollgate-ci/tollgate/gates"
+	"github.com/tollgate-ci/tollgate/internal/config"
+	"github.com/tollgate-ci/tollgate/queue"
+)
+
+// rules is a commit's tollgate.yaml.
+type rules struct {
+	text []byte // never nil
+	*config.Config
+	// invalid is set, and the Config empty, if it does not parse.
+	invalid error
+}
+
+func (t *trunk) rulesAt(ctx context.Context, commit string) (*rules, error) {
+	if r := t.rules[commit]; r != nil {
+		return r, nil
+	}
+	out, err := t.git.Feed(ctx, commit+":"+config.FileName+"\n", "cat-file", "--batch=%(objecttype)", "--follow-symlinks")
+	if err != nil {
+		return nil, err
+	}
+	r := &rules{text: []byte{}}
+	if text, found := strings.CutPrefix(out, "blob\n"); found {
+		r.text = []byte(strings.TrimSuffix(text, "\n"))
+	}
+	if r.Config, r.invalid = config.Parse(r.text); r.invalid != nil {
+		r.Config = &config.Config{}
+	}
+	t.rules[commit] = r
+	return r, nil
+}
+
+func (r *rules) skippable(gate string) bool {
+	return slices.ContainsFunc(r.Gates, func(g config.Gate) bool { return g.Name == gate && g.Skippable })
+}
+
+// weakenings returns the ways in which commit asks less than onto. Where the
+// queue has an owner, those need a waiver.
+func (t *trunk) weakenings(ctx context.Context, onto, commit string, e queue.Entry) ([]string, error) {
+	before, err := t.rulesAt(ctx, onto)
+	if err != nil {
+		return nil, err
+	}
+	after, err := t.rulesAt(ctx, commit)
+	if err != nil {
+		return nil, err
+	}
+	var ways, detected, manifests []string
+	for _, stack := range gates.Stacks() {
+		detected, manifests = append(detected, stack.Gates()...), append(manifests, stack.Manifests()...)
+	}
+	if !slices.Equal(before.text, after.text) && after.invalid == nil {
+		ways = before.Weakenings(after.Config, detected)
+	}
+	deleted, err := t.git.Records(ctx, "diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=D", onto, commit, "--")
+	for _, name := range deleted {
+		if slices.Contains(manifests, path.Base(name)) {
+			ways = append(ways, "removes "+name+" and the gates detected from it")
+		}
+	}
+	var owner string
+	t.Client.View(func(s *queue.State) { owner = s.Owner })
+	if err == nil && ways != nil && owner != "" && e.Authorization == 0 {
+		err = needsOwner(e, "it "+strings.Join(ways, ", "))
+	}
+	return ways, err
+}
+
+func needsOwner(e queue.Entry, why string) *queue.Fault {
+	return &queue.Fault{Fate: queue.Failed, Refused: true,
+		Message: fmt.Sprintf("%s, which needs the owner; ask for `tollgate queue authorize waiver %s %s`", why, e.Unit, e.Head)}
+}
