@@ -173,7 +173,7 @@ func TestEvidenceMustBeVouchedForAndIntact(t *testing.T) {
 func TestOnlyRecentSetsOfPathsAreTried(t *testing.T) {
 	c := newCheckout(t)
 	c.pass("data")
-	for i := range recentSets {
+	for i := range maxSets {
 		c.hits()
 		c.pass(fmt.Sprint(i))
 		c.write(fmt.Sprint(i), "")
