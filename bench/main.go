@@ -23,6 +23,7 @@ var subcommands = []subcommand{
 	{"run", "the CPU of tollgate run beside the go command, on any repository", runBenchmark},
 	{"memory", "the peak memory of tollgate run, on a generated repository", memoryBenchmark},
 	{"admission", "16 runs at once under a memory cap, beside no coordination and a semaphore", admissionBenchmark},
+	{"land", "16 landings at once on both stores, beside a serial queue", landBenchmark},
 }
 
 type subcommand struct {
