@@ -1,7 +1,6 @@
 package land
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,33 +26,6 @@ func (t *trunk) Apply(ctx context.Context, onto string, e queue.Entry) (string, 
 	return commit, nil
 }
 
-// series is the commits of a change that a commit lacks, newest first.
-type series struct {
-	commits []string
-	// landed is the newest commit below them that has landed in another form, if any.
-	landed string
-	merges bool
-	// ahead is set if they already lie on that commit.
-	ahead bool
-}
-
-func (t *trunk) series(ctx context.Context, onto string, e queue.Entry) (s series, err error) {
-	h, err := t.history(ctx, onto, termsOf(e).Fork)
-	if err != nil {
-		return s, err
-	}
-	listed, err := t.git.Text(ctx, "rev-list", "--parents", "--topo-order", e.Head, "^"+onto, "--")
-	for line := range strings.Lines(listed) {
-		ids := strings.Fields(line)
-		if h.heads[ids[0]] && !s.merges {
-			s.landed = ids[0]
-			break
-		}
-		s.commits, s.merges, s.ahead = append(s.commits, ids[0]), s.merges || len(ids) > 2, s.ahead || slices.Contains(ids[1:], onto)
-	}
-	return s, err
-}
-
 // combine puts an entry's change on a commit, by its method.
 func (t *trunk) combine(ctx context.Context, onto string, e queue.Entry) (string, error) {
 	if err := t.obtain(ctx, e); err != nil {
@@ -66,43 +38,51 @@ func (t *trunk) combine(ctx context.Context, onto string, e queue.Entry) (string
 		return "", err
 	case len(s.commits) == 0:
 		return onto, nil
+	case s.rewound && method == Merge:
+		return "", &queue.Fault{Fate: queue.Diverged, Refused: true,
+			Message: fmt.Sprintf("%s was rewound, and a merge would bring back what it dropped; rebase onto it and land again", t.Target)}
 	case s.ahead && method != Merge && (method != Squash || len(s.commits) == 1):
 		return e.Head, nil
 	}
-	if err := t.pool.checkout(ctx, onto); err != nil {
+	if err := t.pool.lease(ctx); err != nil {
+		return "", err
+	}
+	upstream, err := t.upstream(ctx, onto, s)
+	if err != nil {
 		return "", err
 	}
 	var commit string
 	switch method {
 	case Merge:
-		commit, err = t.pool.change(ctx, "merge", "-q", "--no-ff", "--no-edit", "--no-log", "-m", fmt.Sprintf("Merge %s into %s", e.Unit, t.Target.Branch), e.Head)
+		commit, err = t.merge(ctx, onto, upstream, e)
 	case Squash:
-		commit, err = t.squash(ctx, onto, e, s)
+		commit, err = t.squash(ctx, onto, upstream, e, s)
 	default:
-		commit, err = t.rebase(ctx, onto, e, s)
+		commit, err = t.rebase(ctx, onto, upstream, e, s)
 	}
 	if err != nil {
 		return "", t.conflict(ctx, onto, e, s, err)
 	} else if commit == onto || method == Merge {
 		return commit, nil
 	}
-	return t.mark(ctx, commit, e)
+	return t.mark(ctx, commit, e, s)
 }
 
 var errLostMerge = errors.New("a rebase would lose what its merge commits changed")
 
-func (t *trunk) rebase(ctx context.Context, onto string, e queue.Entry, s series) (string, error) {
+func (t *trunk) rebase(ctx context.Context, onto, upstream string, e queue.Entry, s series) (string, error) {
 	var whole string
 	var err error
 	if s.merges {
-		if whole, err = t.combinedTree(ctx, onto, e, s); err != nil {
-			return "", err
-		}
-		if err := t.pool.checkout(ctx, onto); err != nil {
+		if whole, err = t.combinedTree(ctx, upstream, e); err != nil {
 			return "", err
 		}
 	}
-	commit, err := t.pool.change(ctx, "rebase", "-q", "--merge", "--empty=drop", "--no-fork-point", "--onto", onto, cmp.Or(s.landed, onto), e.Head)
+	if err := t.pool.checkout(ctx, onto); err != nil {
+		return "", err
+	}
+	// Left to itself, git drops a commit whose patch the target once had, even if that was reverted.
+	commit, err := t.pool.change(ctx, "rebase", "-q", "--merge", "--empty=drop", "--reapply-cherry-picks", "--no-fork-point", "--onto", onto, upstream, e.Head)
 	if err == nil && s.merges {
 		if tree, _ := t.git.Text(ctx, "rev-parse", commit+"^{tree}"); tree != whole {
 			return "", errLostMerge
@@ -111,31 +91,33 @@ func (t *trunk) rebase(ctx context.Context, onto string, e queue.Entry, s series
 	return commit, err
 }
 
-// combinedTree merges the whole of a change into the pool, which is at onto. It
-// starts from where the change's own commits start, so it holds nothing else and
-// undoes nothing.
-func (t *trunk) combinedTree(ctx context.Context, onto string, e queue.Entry, s series) (string, error) {
-	fork := s.landed
-	var err error
-	if fork == "" {
-		if fork, err = t.git.Text(ctx, "merge-base", onto, e.Head); err != nil {
-			return "", err
-		}
-	}
-	whole, err := t.pool.git.Text(ctx, "commit-tree", "--no-gpg-sign", "-m", e.Unit, "-p", fork, e.Head+"^{tree}")
-	if err != nil {
+// combinedTree merges the whole of a change into upstream.
+func (t *trunk) combinedTree(ctx context.Context, upstream string, e queue.Entry) (string, error) {
+	if err := t.pool.checkout(ctx, upstream); err != nil {
 		return "", err
 	}
 	t.pool.at = ""
-	if err := t.pool.git.Do(ctx, "cherry-pick", "--no-commit", whole); err != nil {
+	if err := t.pool.git.Do(ctx, "merge", "-q", "--squash", e.Head); err != nil {
 		return "", err
 	}
 	return t.pool.git.Text(ctx, "write-tree")
 }
 
+func (t *trunk) merge(ctx context.Context, onto, upstream string, e queue.Entry) (string, error) {
+	tree, err := t.combinedTree(ctx, upstream, e)
+	if err != nil {
+		return "", err
+	}
+	args := []string{"commit-tree", "-m", fmt.Sprintf("Merge %s into %s", e.Unit, t.Target.Branch), "-p", onto, "-p", e.Head, tree}
+	if t.pool.signs {
+		args = append(args, "--gpg-sign")
+	}
+	return t.pool.git.Text(ctx, args...)
+}
+
 // squash makes one commit, by the first commit's author, with every message.
-func (t *trunk) squash(ctx context.Context, onto string, e queue.Entry, s series) (string, error) {
-	tree, err := t.combinedTree(ctx, onto, e, s)
+func (t *trunk) squash(ctx context.Context, onto, upstream string, e queue.Entry, s series) (string, error) {
+	tree, err := t.combinedTree(ctx, upstream, e)
 	if was, _ := t.git.Text(ctx, "rev-parse", onto+"^{tree}"); err != nil || tree == was {
 		return onto, err
 	}
@@ -166,7 +148,7 @@ func (t *trunk) squash(ctx context.Context, onto string, e queue.Entry, s series
 }
 
 // mark adds the marker to a commit, and signs the result if commits are to be signed.
-func (t *trunk) mark(ctx context.Context, commit string, e queue.Entry) (string, error) {
+func (t *trunk) mark(ctx context.Context, commit string, e queue.Entry, s series) (string, error) {
 	raw, err := t.git.Feed(ctx, "", "cat-file", "commit", commit)
 	if err != nil {
 		return "", err
@@ -176,7 +158,11 @@ func (t *trunk) mark(ctx context.Context, commit string, e queue.Entry) (string,
 		name, _, _ := strings.Cut(line, " ")
 		return !slices.Contains([]string{"tree", "parent", "author", "committer", "encoding"}, name)
 	})
-	raw = strings.Join(append(kept, marker+e.Head+" "+url.PathEscape(e.Unit)), "\n") + "\n\n" + message
+	kept = append(kept, marker+e.Head+" "+url.PathEscape(e.Unit))
+	if below := s.commits[1:min(len(s.commits), markedCommits)]; len(below) > 0 {
+		kept = append(kept, belowMarker+strings.Join(below, " "))
+	}
+	raw = strings.Join(kept, "\n") + "\n\n" + message
 	marked, err := t.git.Feed(ctx, raw, "hash-object", "-t", "commit", "-w", "--stdin")
 	if marked = strings.TrimSpace(marked); err != nil || !t.pool.signs {
 		return marked, err

@@ -15,6 +15,10 @@ const (
 	// marker is a commit header, so messages stay as they were written. It is on
 	// the last commit of a change that was rewritten, and names its head and unit.
 	marker = "tollgate-change "
+	// belowMarker goes with it, and names up to markedCommits of the change's other
+	// commits, any of which may be the head of another branch.
+	belowMarker   = "tollgate-with "
+	markedCommits = 256
 	// searchDepth bounds the search for an entry that does not say where it forked.
 	searchDepth = "--max-count=10000"
 	namedOthers = 5
@@ -22,7 +26,7 @@ const (
 
 // history is the commits between a fork and a tip.
 type history struct {
-	// heads has each of those commits, and each head that one was rewritten from.
+	// heads has each of those commits, and each commit that one was rewritten from.
 	heads map[string]bool
 	// units names the change that a marked commit ends.
 	units map[string]string
@@ -44,11 +48,16 @@ func (t *trunk) history(ctx context.Context, tip, fork string) (*history, error)
 		id, rest, _ := strings.Cut(commit, "\n")
 		headers, _, _ := strings.Cut(rest, "\n\n")
 		h.heads[id] = true
-		if _, mark, marked := strings.Cut(headers, "\n"+marker); marked {
-			mark, _, _ = strings.Cut(mark, "\n")
-			head, unit, _ := strings.Cut(mark, " ")
-			h.heads[head] = true
-			h.units[id], _ = url.PathUnescape(unit)
+		for header := range strings.SplitSeq(headers, "\n") {
+			if mark, ok := strings.CutPrefix(header, marker); ok {
+				head, unit, _ := strings.Cut(mark, " ")
+				h.heads[head] = true
+				h.units[id], _ = url.PathUnescape(unit)
+			} else if others, ok := strings.CutPrefix(header, belowMarker); ok {
+				for other := range strings.FieldsSeq(others) {
+					h.heads[other] = true
+				}
+			}
 		}
 	}
 	if len(t.histories) > 256 {

@@ -112,10 +112,19 @@ func (s *Session) pursue(ctx context.Context, tip string, e queue.Entry, mode Mo
 			return res, needsOwner(e, "gate "+gate+" is not marked skippable on the target")
 		}
 	}
+	if mode == Signal { // Its window will not be Tollgate's to check.
+		if _, err := t.weakenings(ctx, termsOf(e).Fork, e.Head, e); err != nil {
+			return res, err
+		}
+	}
 	if e.Records, err = s.ready(ctx, tip, e); err != nil {
 		return res, err
 	}
 	if e.Ref, err = t.publish(ctx, e); err != nil {
+		if ctx.Err() != nil {
+			t.Release(context.WithoutCancel(ctx), e) // The push may have arrived.
+			return res, context.Cause(ctx)
+		}
 		return res, fault.Refusedf("the head cannot be published for other hosts: %w; let the remote accept refs under %s", err, headPrefix)
 	}
 	if e.Detached = mode == Detach; mode == Through {

@@ -3,7 +3,9 @@ package land
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,7 +28,7 @@ var poolConfig = []string{
 	"core.hooksPath=" + os.DevNull, "core.sparseCheckout=false", "core.fsmonitor=false", "core.splitIndex=false", "index.sparse=false",
 	"gc.auto=0", "maintenance.auto=false", "submodule.recurse=false", "rerere.enabled=false", "commit.cleanup=verbatim",
 	"rebase.autoSquash=false", "rebase.autoStash=false", "rebase.updateRefs=false", "rebase.rebaseMerges=false",
-	"merge.autoStash=false", "merge.ff=true", "notes.rewrite.rebase=false", "notes.rewrite.amend=false", "i18n.commitEncoding=UTF-8",
+	"merge.autoStash=false", "merge.ff=true", "merge.verifySignatures=false", "notes.rewrite.rebase=false", "notes.rewrite.amend=false", "i18n.commitEncoding=UTF-8",
 }
 
 // pool is a checkout of Tollgate's own, leased until the session ends. It is a
@@ -44,7 +46,10 @@ type pool struct {
 
 func (p *pool) admin() string { return filepath.Join(p.dir, "tollgate-pool") }
 
-// keptFile lists the untracked paths that setup made.
+// madeFile lists each untracked file that setup made.
+func (p *pool) madeFile() string { return filepath.Join(p.admin(), "tollgate-made") }
+
+// keptFile lists the same, with a directory in place of all that it holds.
 func (p *pool) keptFile() string { return filepath.Join(p.admin(), "tollgate-kept") }
 
 func (p *pool) lease(ctx context.Context) error {
@@ -114,6 +119,8 @@ func (p *pool) create(commit string) error {
 		paths.RemoveAll(p.dir), os.MkdirAll(p.admin(), 0o777), os.MkdirAll(p.git.Dir, 0o777),
 		os.WriteFile(filepath.Join(p.admin(), "HEAD"), []byte(commit+"\n"), 0o666),
 		os.WriteFile(filepath.Join(p.admin(), "commondir"), []byte(p.Repo.CommonDir+"\n"), 0o666),
+		// With extensions.worktreeConfig, the repository's own values would apply here.
+		os.WriteFile(filepath.Join(p.admin(), "config.worktree"), []byte("[core]\n\tbare = false\n\tworktree = ../tree\n"), 0o666),
 		os.WriteFile(filepath.Join(p.git.Dir, ".git"), []byte("gitdir: "+p.admin()+"\n"), 0o666))
 }
 
@@ -128,12 +135,33 @@ func (p *pool) update(ctx context.Context, commit string) error {
 		return err
 	}
 	clean := []string{"clean", "-q", "-ffdx"}
-	kept, _ := os.ReadFile(p.keptFile())
+	kept := readNames(p.keptFile())
 	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `)
-	for _, name := range strings.FieldsFunc(string(kept), func(c rune) bool { return c == 0 }) {
+	for _, name := range kept {
 		clean = append(clean, "--exclude=/"+literal.Replace(name))
 	}
-	return p.git.Do(ctx, clean...)
+	if err := p.git.Do(ctx, clean...); err != nil || len(kept) == 0 {
+		return err
+	}
+	return p.dropStrays(ctx)
+}
+
+// dropStrays deletes what gates have added to the directories that setup made.
+func (p *pool) dropStrays(ctx context.Context) error {
+	made := readNames(p.madeFile())
+	slices.Sort(made)
+	present, err := p.git.Records(ctx, "ls-files", "-z", "--others")
+	for _, name := range present {
+		if _, ours := slices.BinarySearch(made, name); !ours && err == nil {
+			err = paths.RemoveAll(filepath.Join(p.git.Dir, name))
+		}
+	}
+	return err
+}
+
+func readNames(file string) []string {
+	data, _ := os.ReadFile(file) // Without it, nothing is kept.
+	return strings.FieldsFunc(string(data), func(c rune) bool { return c == 0 })
 }
 
 // change runs a command that moves the pool's HEAD, and returns where to.
@@ -150,11 +178,26 @@ func (p *pool) change(ctx context.Context, args ...string) (commit string, err e
 
 // keep saves the present untracked paths from later cleaning.
 func (p *pool) keep(ctx context.Context) error {
-	kept, err := p.git.Feed(ctx, "", "ls-files", "-z", "--others", "--directory")
-	if err != nil {
+	for file, option := range map[string]string{p.madeFile(): "--no-directory", p.keptFile(): "--directory"} {
+		names, err := p.git.Feed(ctx, "", "ls-files", "-z", "--others", option)
+		if err == nil {
+			err = os.WriteFile(file, []byte(names), 0o666)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// forget deletes what setup made.
+func (p *pool) forget(ctx context.Context) error {
+	if err := os.Remove(p.keptFile()); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
 		return err
 	}
-	return os.WriteFile(p.keptFile(), []byte(kept), 0o666)
+	return p.git.Do(ctx, "clean", "-q", "-ffdx")
 }
 
 // SweepPools deletes the checkouts in a cache directory that nobody holds and that

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/tollgate-ci/tollgate/internal/git"
@@ -66,12 +68,26 @@ func (t *trunk) advance(ctx context.Context, base, commit string) error {
 	if err != nil || at != base {
 		return err
 	}
+	if t.beingRebased() {
+		return fmt.Errorf("a worktree is rebasing %s, and aborting that would undo the landing; finish or abort it first", t.Target)
+	}
 	if _, err := os.Stat(filepath.Join(dir, ".git")); dir == "" || err != nil {
 		return t.git.Do(ctx, "update-ref", "-m", "tollgate land", t.Target.Ref(), commit, base)
 	}
 	holder := git.Shell{Dir: dir, Env: []string{"GIT_REFLOG_ACTION=tollgate land"},
 		Config: []string{"merge.autoStash=false", "branch." + t.Target.Branch + ".mergeOptions=", "gc.auto=0", "maintenance.auto=false"}}
 	return holder.Do(ctx, "merge", "-q", "--ff-only", "--no-overwrite-ignore", commit)
+}
+
+// beingRebased reports whether a worktree is rebasing the target. Git then lists it as detached.
+func (t *trunk) beingRebased() bool {
+	common := os.DirFS(t.Repo.CommonDir)
+	main, _ := fs.Glob(common, "rebase-*/head-name")
+	linked, _ := fs.Glob(common, "worktrees/*/rebase-*/head-name")
+	return slices.ContainsFunc(append(main, linked...), func(file string) bool {
+		name, _ := fs.ReadFile(common, file)
+		return strings.TrimSpace(string(name)) == t.Target.Ref()
+	})
 }
 
 // exceptions returns a row for each way in which entries get past the target's gates.

@@ -54,16 +54,19 @@ func (s *Session) refusedByTarget(ctx context.Context, tip string, e queue.Entry
 }
 
 // secondOpinion asks whether a failure in the lane is the change's own. The target
-// may have mended it since the lane forked, or may have it too.
+// may have mended it since the lane forked, or may have it too, and a sparse lane lacks files.
 func (s *Session) secondOpinion(ctx context.Context, tip string, e queue.Entry, own verdict) (verdict, error) {
 	t, failure := s.trunk, own.asFault()
 	defer t.pool.release()
-	if len(t.moved(ctx, tip, e, own)) > 0 {
+	sparse, _ := t.git.Find(ctx, "config", "--type=bool", "core.sparseCheckout")
+	if sparse == "true" || len(t.moved(ctx, tip, e, own)) > 0 {
 		if commit, err := t.combine(ctx, tip, e); err == nil {
 			v, err := t.try(ctx, trial{base: tip, commit: commit, entries: []queue.Entry{e}, cheap: true})
-			if err != nil || v.asFault() == nil {
-				s.notef("the lane fails only for being behind %s; the change passes on top of it", s.Target)
+			if err != nil {
 				return v, err
+			} else if v.asFault() == nil {
+				s.notef("the lane fails only for being sparse or behind %s; the change passes on top of it", s.Target)
+				return v, nil
 			}
 		}
 	}
