@@ -75,7 +75,7 @@ func (a *app) decisionCommands() []*cobra.Command {
 	}
 	judge := func(r *queue.Record) queueAction {
 		return func(ctx context.Context, s *land.Session, args []string) error {
-			e, err := s.Find(args[0])
+			e, err := s.Find(ctx, args[0])
 			if err != nil {
 				return err
 			}
@@ -86,7 +86,12 @@ func (a *app) decisionCommands() []*cobra.Command {
 	rejection := &queue.Record{Type: queue.Reject}
 	reject := a.verb("reject ENTRY --reason WHY", "Remove an entry, as a holder of one of its initiatives or as custodian", 1, 1, judge(rejection))
 	reject.Flags().StringVar(&rejection.Reason, "reason", "", "tell its party `WHY`")
-	_ = reject.MarkFlagRequired("reason")
+	reject.PreRunE = func(*cobra.Command, []string) error {
+		if rejection.Reason == "" {
+			return fault.Usagef("a rejection needs a reason; give it with --reason")
+		}
+		return nil
+	}
 
 	freeze := a.verb("freeze", "Propose to stop all grants", 0, 0, a.propose(queue.Freeze))
 	unfreeze := a.verb("unfreeze", "Propose to allow grants again", 0, 0, a.propose(queue.Unfreeze))
@@ -144,7 +149,7 @@ func (a *app) queueInit() *cobra.Command {
 }
 
 func (a *app) withdraw(ctx context.Context, s *land.Session, args []string) error {
-	e, err := s.Find(strings.Join(args, ""))
+	e, err := s.Find(ctx, strings.Join(args, ""))
 	if err != nil {
 		return err
 	}
@@ -166,7 +171,7 @@ func (a *app) propose(action queue.Action) queueAction {
 			r.Span, _ = strconv.ParseInt(args[0], 10, 64) // The fold refuses what is out of range.
 		case queue.PutFront:
 			var e queue.Entry
-			e, err = s.Find(args[0])
+			e, err = s.Find(ctx, args[0])
 			r.Signal = e.Signal
 		case queue.Set:
 			r.Key, r.Value, err = args[0], args[1], config.CheckSetting(args[0], args[1])

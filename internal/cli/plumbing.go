@@ -22,7 +22,7 @@ func (a *app) plumbingCommands() []*cobra.Command {
 		}),
 		a.verb("wait [ENTRY]", "Serve the queue until your entry has its window, or has left", 0, 1,
 			func(ctx context.Context, s *land.Session, args []string) error {
-				e, err := s.Find(strings.Join(args, ""))
+				e, err := s.Find(ctx, strings.Join(args, ""))
 				if err != nil {
 					return err
 				}
@@ -67,7 +67,7 @@ func (a *app) landed(ctx context.Context, s *land.Session, args []string) error 
 			commit = word
 			continue
 		}
-		e, err := s.Find(word)
+		e, err := s.Find(ctx, word)
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -12,7 +13,13 @@ func (c *Config) Weakenings(next *Config, detected []string) (ways []string) {
 	for _, g := range c.Gates {
 		i := slices.IndexFunc(next.Gates, func(n Gate) bool { return n.Name == g.Name })
 		switch {
-		case g.Disabled || i < 0 && g.Run == "":
+		case g.Disabled:
+		case i < 0 && g.Run == "":
+			// The detected gate stays. Dropping what only loosened it asks no less.
+			g.Exclude, g.Outputs, g.Services, g.Caches, g.AtLanding, g.Skippable = nil, nil, nil, nil, false, false
+			if g.terms() != (Gate{Name: g.Name}).terms() {
+				ways = append(ways, "changes gate "+g.Name)
+			}
 		case i < 0 || next.Gates[i].Disabled:
 			ways = append(ways, "removes gate "+g.Name)
 		case g.terms() != next.Gates[i].terms():
@@ -25,13 +32,20 @@ func (c *Config) Weakenings(next *Config, detected []string) (ways []string) {
 			ways = append(ways, "changes gate "+n.Name)
 		}
 	}
-	was, now := c.inertGlobs(), next.inertGlobs()
-	if slices.ContainsFunc(now, func(glob string) bool { return glob[0] != '!' && !slices.Contains(was, glob) }) ||
-		slices.ContainsFunc(was, func(glob string) bool { return glob[0] == '!' && !slices.Contains(now, glob) }) {
+	if widens(c.Inert, next.Inert) || slices.ContainsFunc(next.Gates, func(n Gate) bool {
+		i := slices.IndexFunc(c.Gates, func(g Gate) bool { return g.Name == n.Name })
+		return i < 0 && widens(nil, n.Inert) || i >= 0 && widens(c.Gates[i].Inert, n.Inert)
+	}) {
 		ways = append(ways, "widens inert")
 	}
-	if fmt.Sprint(c.Env, c.Caches) != fmt.Sprint(next.Env, next.Caches) {
+	if fmt.Sprintf("%q %q", c.Env, c.Caches) != fmt.Sprintf("%q %q", next.Env, next.Caches) {
 		ways = append(ways, "changes env or caches for every gate")
+	}
+	if *cmp.Or(c.Setup, new("")) != *cmp.Or(next.Setup, new("")) {
+		ways = append(ways, "changes the setup that precedes every gate")
+	}
+	if c.Target != next.Target || c.Queue.ID != next.Queue.ID {
+		ways = append(ways, "changes target or queue.id, and so who governs later changes")
 	}
 	return ways
 }
@@ -42,10 +56,16 @@ func (g Gate) terms() string {
 	return fmt.Sprintf("%#v", g)
 }
 
-func (c *Config) inertGlobs() []string {
-	globs := slices.Clone(c.Inert)
-	for _, g := range c.Gates {
-		globs = append(globs, g.Inert...)
+// widens reports whether now may match a path that was does not. The last glob that
+// matches decides, so an exception must stay, and stay behind what it followed.
+func widens(was, now []string) bool {
+	loses := func(before, after []string) bool {
+		return slices.ContainsFunc(before, func(glob string) bool { return glob[0] == '!' && !slices.Contains(after, glob) })
 	}
-	return globs
+	for i, glob := range now {
+		if at := slices.Index(was, glob); glob[0] != '!' && (at < 0 || loses(was[at:], now[i:])) {
+			return !slices.Equal(was, now)
+		}
+	}
+	return loses(was, now)
 }

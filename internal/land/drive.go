@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/tollgate-ci/tollgate/gates"
 	"github.com/tollgate-ci/tollgate/internal/fault"
@@ -16,22 +17,32 @@ import (
 // This file serves callers that act on the queue step by step.
 
 // Find returns the entry that a word means: a signal's id, a unit, or if it is
-// empty the party's own. An entry that has left is found by its id, or by its
-// unit, while the state remembers it.
-func (s *Session) Find(word string) (e queue.Entry, err error) {
+// empty the party's own. An entry that has left is found by its id, its unit
+// or the lane's HEAD, while the state remembers it.
+func (s *Session) Find(ctx context.Context, word string) (e queue.Entry, err error) {
 	id, _ := strconv.ParseInt(word, 10, 64)
+	var head string
+	if word == "" {
+		if head, err = s.Repo.Shell().Find(ctx, "rev-parse", "-q", "--verify", "HEAD"); err != nil {
+			return e, err
+		}
+	}
 	means := func(signal queue.Seq, unit, party string) bool {
 		return signal == queue.Seq(id) || unit == word || word == "" && party == s.party
 	}
 	var matches int
 	s.Client.View(func(state *queue.State) {
+		if queued := state.Entry(queue.Seq(id)); queued != nil {
+			e = *queued // A unit's name may be a number too.
+			return
+		}
 		for _, queued := range state.Entries {
 			if means(queued.Signal, queued.Unit, queued.Party) {
 				e, matches = *queued, matches+1
 			}
 		}
 		for _, exit := range state.Exits {
-			if matches == 0 && means(exit.Signal, exit.Unit, "") {
+			if matches == 0 && (means(exit.Signal, exit.Unit, "") || exit.Head == head) {
 				e = queue.Entry{Signal: exit.Signal, Unit: exit.Unit, Head: exit.Head, Party: s.party}
 			}
 		}
@@ -61,6 +72,12 @@ func (s *Session) Await(ctx context.Context, e queue.Entry) (*Report, error) {
 func (s *Session) Withdraw(ctx context.Context, e queue.Entry) (*Report, error) {
 	if e.Party != s.party {
 		return nil, fault.Refusedf("%s is %s's entry; reject it instead", e.Unit, e.Party)
+	}
+	// A push whose party died is never reported, so the target is asked first.
+	if tip, err := s.trunk.Tip(ctx); err == nil {
+		if found, _ := s.trunk.Contains(ctx, tip, e); found {
+			return s.report(e, queue.Result{Fate: queue.AlreadyLanded, Signal: e.Signal, Commit: tip}), nil
+		}
 	}
 	res, err := s.Party().Withdraw(ctx, e)
 	if err == nil {
@@ -97,9 +114,11 @@ func (s *Session) Send(ctx context.Context, decide func(*queue.State) *queue.Rec
 	for {
 		var seen queue.Seq
 		var held string
+		var patience time.Duration
 		id, err := s.Client.Do(ctx, func(state *queue.State) *queue.Record {
 			r := decide(state)
 			if seen, held = state.Seq, ""; r != nil && r.Type.Closing() && !state.MayClose(s.party) {
+				patience = s.settings(state.Settings).Patience
 				held = "waiting for " + state.Window.Grantee + " to finish with its window"
 				return nil
 			}
@@ -109,7 +128,7 @@ func (s *Session) Send(ctx context.Context, decide func(*queue.State) *queue.Rec
 			return id, Explain(err)
 		}
 		s.Progress(gates.Event{Kind: gates.Queued, Text: held})
-		if err := s.Client.Wait(ctx, seen, s.settings(nil).Patience); err != nil {
+		if err := s.Client.Wait(ctx, seen, patience); err != nil {
 			return 0, Explain(err)
 		} else if s.Client.Position().Seq == seen {
 			// The grantee is silent, and has no claim to be spared.
@@ -153,11 +172,20 @@ func (s *Session) Report(ctx context.Context, commit string, signals []queue.Seq
 		return 0, fault.Refusedf("%s is not on %s, which is at %s; push it first", commit, s.Target, short(tip))
 	}
 	for _, e := range entries {
-		if found, err := t.landedAnyhow(ctx, id, e); err != nil {
+		if found, err := t.landedAnyhow(ctx, id, e, commit != "" && id != window.Base); err != nil {
 			return 0, err
 		} else if !found {
-			return 0, fault.Refusedf("%s does not hold the change of %s; push that first, or return the window", short(id), e.Unit)
+			return 0, fault.Refusedf("%s does not hold the change of %s; push that first, name the commit if you resolved its conflicts, or return the window", short(id), e.Unit)
 		}
+		// It is too late to refuse, but not to record.
+		ways, err := t.weakenings(ctx, cmp.Or(termsOf(e).Fork, window.Base), e.Head, e)
+		if err != nil && ways == nil {
+			return 0, err
+		}
+		t.applied[e.Signal] = applied{weakens: ways}
+	}
+	if err := s.record(ctx, t.exceptions(entries)...); err != nil {
+		return 0, err
 	}
 	seq, err := s.Send(ctx, func(*queue.State) *queue.Record {
 		return &queue.Record{Type: queue.Landed, Window: window.ID, Commit: id, Signals: signals}
@@ -169,7 +197,8 @@ func (s *Session) Report(ctx context.Context, commit string, signals []queue.Seq
 }
 
 // landedAnyhow also finds a change that another tool rewrote, by its adding nothing.
-func (t *trunk) landedAnyhow(ctx context.Context, commit string, e queue.Entry) (bool, error) {
+// One that conflicts looks the same pushed or not, so there the caller must have vouched.
+func (t *trunk) landedAnyhow(ctx context.Context, commit string, e queue.Entry, vouched bool) (bool, error) {
 	if found, err := t.Contains(ctx, commit, e); found || err != nil {
 		return found, err
 	}
@@ -178,7 +207,7 @@ func (t *trunk) landedAnyhow(ctx context.Context, commit string, e queue.Entry) 
 	e.Detail, _ = json.Marshal(terms) // Plain data always encodes.
 	combined, err := t.combine(ctx, commit, e)
 	if f, ok := errors.AsType[*queue.Fault](err); ok {
-		return f.Fate == queue.Conflict, nil // Its conflicts were resolved by hand.
+		return f.Fate == queue.Conflict && vouched, nil
 	}
 	return combined == commit, err
 }

@@ -77,7 +77,7 @@ func (s *Session) Land(ctx context.Context, c Change, mode Mode) (*Report, error
 	}
 	res, err := s.pursue(ctx, tip, e, mode)
 	if f, ok := errors.AsType[*queue.Fault](err); ok {
-		res, err = queue.Result{Fate: f.Fate, Fault: f}, nil
+		res = queue.Result{Fate: f.Fate, Fault: f}
 	} else if err != nil {
 		return nil, Explain(err)
 	}

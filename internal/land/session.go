@@ -42,6 +42,7 @@ type Session struct {
 	// Client is nil until Connect.
 	Client *queue.Client
 
+	// config is the target's, so that a branch cannot choose its own log or patience.
 	config *config.Config
 	home   *home.Home
 	party  string
@@ -57,12 +58,19 @@ func Open(ctx context.Context, o Options) (s *Session, err error) {
 	if s.Repo, err = git.Open(ctx, o.Dir); err != nil {
 		return nil, err
 	}
-	if s.config, err = config.Load(s.Repo.Root); err != nil {
+	own, err := config.Load(s.Repo.Root)
+	if err != nil {
 		return nil, err
 	}
-	if s.Target, err = s.Repo.Target(ctx, s.config.Target); err != nil {
+	if s.Target, err = s.Repo.Target(ctx, own.Target); err != nil {
 		return nil, err
 	}
+	s.trunk = newTrunk(s)
+	governing, err := s.trunk.rulesAt(ctx, s.Target.Commit)
+	if err != nil {
+		return nil, err
+	}
+	s.config = governing.Config
 	if s.home, err = home.Open(o.Env); err != nil {
 		return nil, err
 	}
@@ -73,7 +81,6 @@ func Open(ctx context.Context, o Options) (s *Session, err error) {
 		s.home.Close()
 		return nil, err
 	}
-	s.trunk = newTrunk(s)
 	return s, nil
 }
 

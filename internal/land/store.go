@@ -3,6 +3,7 @@ package land
 import (
 	"cmp"
 	"context"
+	"crypto/ed25519"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -11,10 +12,12 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/tollgate-ci/tollgate/internal/config"
 	"github.com/tollgate-ci/tollgate/internal/fault"
+	"github.com/tollgate-ci/tollgate/internal/keys"
 	"github.com/tollgate-ci/tollgate/queue"
 	"github.com/tollgate-ci/tollgate/queue/embedded"
 	"github.com/tollgate-ci/tollgate/queue/redislog"
@@ -41,8 +44,15 @@ func (s *Session) openLog(ctx context.Context) (queue.Log, error) {
 // normaliseRemote gives one name to the spellings of a remote, with no credentials in it.
 func normaliseRemote(address, root string) string {
 	host, path, scp := strings.Cut(address, ":")
-	if u, err := url.Parse(address); err == nil && strings.Contains(address, "://") {
-		host, path = u.Hostname(), u.Path
+	if scheme, rest, isURL := strings.Cut(address, "://"); isURL {
+		// Git takes passwords that are not valid in a URL, so they go before it is parsed.
+		if at := strings.LastIndex(rest, "@"); at >= 0 && strings.Contains(rest[:at], ":") && scheme != "file" {
+			rest = rest[at+1:]
+		}
+		host, path, _ = strings.Cut(rest, "/")
+		if u, err := url.Parse(scheme + "://" + rest); err == nil {
+			host, path = u.Hostname(), u.Path
+		}
 	} else if !scp || strings.Contains(host, "/") || filepath.VolumeName(address) != "" {
 		host, path = "", address
 	}
@@ -102,6 +112,9 @@ func replaceJSON[T any](file string, value T) {
 // one. It returns where the old records were put, if anywhere.
 func (s *Session) Recover(ctx context.Context, restart bool) (archive string, err error) {
 	if restart {
+		if err := s.mayRestart(ctx); err != nil {
+			return "", err
+		}
 		if archive, err = s.Log.Restart(ctx); err != nil {
 			return "", err
 		}
@@ -113,4 +126,25 @@ func (s *Session) Recover(ctx context.Context, restart bool) (archive string, er
 		err = fault.Refusedf("what is left of the landing log is not whole; run `tollgate queue recover --restart` to set it aside and start an empty one")
 	}
 	return archive, err
+}
+
+// mayRestart keeps a restart from being a way around the owner or the lease holders.
+func (s *Session) mayRestart(ctx context.Context) error {
+	left, err := queue.Connect(ctx, s.Log, queue.ClientOptions{})
+	if errors.Is(err, queue.ErrLost) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	key := keys.Format(s.home.Key.Private().Public().(ed25519.PublicKey))
+	left.View(func(state *queue.State) {
+		deciders := state.Roster()
+		if state.Owner != "" {
+			deciders = []string{state.Owner}
+		}
+		if slices.ContainsFunc(deciders, func(party string) bool { return party != s.party }) || cmp.Or(state.OwnerKey, key) != key {
+			err = fault.Refusedf("the landing log is whole, and a restart would undo the decisions of %s; run `tollgate queue recover` without --restart", strings.Join(deciders, " and "))
+		}
+	})
+	return err
 }
