@@ -53,7 +53,7 @@ func TestLandKeepsAuthorsAndSigns(t *testing.T) {
 
 func TestLandGoesOnFromLandedCommits(t *testing.T) {
 	t.Parallel()
-	landMethods(t, nil, func(t *testing.T, s landSite, method string) {
+	landMethods(t, nil, func(_ *testing.T, s landSite, method string) {
 		l := s.branch("one", files{"d/a": "1\n", "d/gone": "gone\n"})
 		l.landCommit("two", files{"d/a": "2\n"})
 		s.direct("other", files{"d/other": "1\n"})

@@ -101,9 +101,17 @@ func (s landSite) direct(message string, content files) {
 	s.Git("push", "-q")
 }
 
-func (l *lane) landExits(code int, args ...string) land.Report {
+// landResult is the document of land.
+type landResult struct {
+	Outcome               land.Outcome
+	Commit                string
+	Already               bool
+	Files, Units, Against []string
+}
+
+func (l *lane) landExits(code int, args ...string) landResult {
 	l.t.Helper()
-	return decode[land.Report](l.tollgate(append([]string{"land", "--json"}, args...)...).exits(code))
+	return decode[landResult](l.tollgate(append([]string{"land", "--json"}, args...)...).exits(code))
 }
 
 // held starts a landing, and returns once its window's gate is waiting.
@@ -252,7 +260,7 @@ func TestLandFlakeEvictsNobody(t *testing.T) {
 
 func TestLandOnARedTarget(t *testing.T) {
 	t.Parallel()
-	landRemote(t, nil, func(t *testing.T, s landSite) {
+	landRemote(t, nil, func(_ *testing.T, s landSite) {
 		early := s.branch("early", files{"p/early": "true\n"})
 		s.direct("break", files{"p/base": "false\n"})
 		late := s.branch("late", files{"p/late": "true\n"})
@@ -290,6 +298,9 @@ func TestLandSetup(t *testing.T) {
 		s.branch("a", files{"d/a": "1\n"}).landExits(0)
 		s.branch("b", files{"d/b": "1\n"}).landExits(0)
 		landSame(t, "setups", len(s.lines("setups")), 1)
+		// A change that fails installs more, which the next must not find.
+		s.branch("more", files{"d/setup": "mkdir -p deps; echo 1 | tee deps/lib deps/more\n", "d/batch": "false\n"}).landExits(1)
+		s.branch("uses", files{"d/batch": "cat d/* deps/more\n"}).landExits(1)
 		landNames(t, s.branch("drops", files{"d/setup": "mkdir -p deps; echo 1 > deps/other\n"}).landExits(1).Units, "batch")
 		landNames(t, s.branch("fails", files{"d/setup": "false\n"}).landExits(1).Units, "setup")
 		s.direct("break", files{"d/setup": "false\n"})
@@ -300,7 +311,7 @@ func TestLandSetup(t *testing.T) {
 
 func TestLandWhileThingsMove(t *testing.T) {
 	t.Parallel()
-	landRemote(t, files{"tollgate.yaml": landHold}, func(t *testing.T, s landSite) {
+	landRemote(t, files{"tollgate.yaml": landHold}, func(_ *testing.T, s landSite) {
 		amended := s.branch("amended", files{"p/a": "true\n"})
 		p, release := s.held(amended)
 		amended.Write("p/a", "false\n")

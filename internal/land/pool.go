@@ -46,6 +46,9 @@ type pool struct {
 
 func (p *pool) admin() string { return filepath.Join(p.dir, "tollgate-pool") }
 
+// keyFile holds the key of the last setup.
+func (p *pool) keyFile() string { return filepath.Join(p.admin(), "tollgate-setup") }
+
 // madeFile lists each untracked file that setup made.
 func (p *pool) madeFile() string { return filepath.Join(p.admin(), "tollgate-made") }
 
@@ -176,8 +179,8 @@ func (p *pool) change(ctx context.Context, args ...string) (commit string, err e
 	return commit, err
 }
 
-// keep saves the present untracked paths from later cleaning.
-func (p *pool) keep(ctx context.Context) error {
+// keep saves the present untracked paths from later cleaning, as made by the setup with that key.
+func (p *pool) keep(ctx context.Context, key string) error {
 	for file, option := range map[string]string{p.madeFile(): "--no-directory", p.keptFile(): "--directory"} {
 		names, err := p.git.Feed(ctx, "", "ls-files", "-z", "--others", option)
 		if err == nil {
@@ -187,14 +190,15 @@ func (p *pool) keep(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return os.WriteFile(p.keyFile(), []byte(key), 0o666)
 }
 
 // forget deletes what setup made.
 func (p *pool) forget(ctx context.Context) error {
-	if err := os.Remove(p.keptFile()); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(p.keptFile()); errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err := cmp.Or(os.RemoveAll(p.keyFile()), os.Remove(p.keptFile())); err != nil {
 		return err
 	}
 	return p.git.Do(ctx, "clean", "-q", "-ffdx")

@@ -103,20 +103,20 @@ func (t *trunk) prepare(ctx context.Context, tr trial, r *rules, o gates.Options
 		return v, t.pool.forget(ctx)
 	}
 	o.Config, o.Gates, o.Skip = setupConfig(setup, r.Env), []string{setupGate}, nil
-	// A setup that runs starts from nothing, or what an earlier one made would outlive it.
-	if !t.reusable(ctx, o) {
+	// Any other setup starts from nothing, or what the last one made would outlive it.
+	if !t.isSetUp(ctx, o) {
 		if err := t.pool.forget(ctx); err != nil {
 			return v, err
 		}
 	}
-	if _, err = t.runInPool(ctx, o, &v); err == nil {
-		err = t.pool.keep(ctx)
+	if _, err = t.runInPool(ctx, o, &v); err == nil && len(v.units) == 1 && v.asFault() == nil {
+		err = t.pool.keep(ctx, v.units[0].Key)
 	}
 	return verdict{failed: v.failed, output: v.output, fault: v.fault}, err
 }
 
-// reusable reports whether a run in the pool would execute nothing.
-func (t *trunk) reusable(ctx context.Context, o gates.Options) bool {
+// isSetUp reports whether a setup is the last that ran in the pool, and still holds.
+func (t *trunk) isSetUp(ctx context.Context, o gates.Options) bool {
 	o, err := t.inPool(o)
 	if err != nil {
 		return false
@@ -126,7 +126,8 @@ func (t *trunk) reusable(ctx context.Context, o gates.Options) bool {
 		return false
 	}
 	defer plan.Close()
-	return !slices.ContainsFunc(plan.Units, func(u *gates.Unit) bool { return u.Source != gates.Reused })
+	last, _ := os.ReadFile(t.pool.keyFile())
+	return len(plan.Units) == 1 && plan.Units[0].Source == gates.Reused && plan.Units[0].Key == string(last)
 }
 
 // inPool moves a run to the pool. Variables that name the lane are made to name the pool.
