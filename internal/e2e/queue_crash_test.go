@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -51,6 +53,14 @@ func (w *queueWorld) settled(subjects ...string) {
 	}
 }
 
+// queueQuiet waits until what a killed landing left running in a lane has ended.
+func queueQuiet(l *lane) {
+	eventually(l.t, "the orphans have ended", func() bool {
+		links, _ := filepath.Glob("/proc/[0-9]*/cwd")
+		return !slices.ContainsFunc(links, func(link string) bool { dir, _ := os.Readlink(link); return dir == l.Dir })
+	})
+}
+
 func TestQueueKilled(t *testing.T) {
 	queueStores(t, func(t *testing.T, redis *redistest.Server) {
 		for _, step := range []string{"readiness", "published", "queued", "window", "push", "pushed"} {
@@ -72,6 +82,7 @@ func TestQueueKilled(t *testing.T) {
 					}
 					a.tollgate("land").exits(0, "landed")
 					_ = os.Remove(w.outside + "/held") // An orphaned push goes on, too late.
+					queueQuiet(a)
 					w.settled("a", "moved")
 				})
 			}
@@ -87,6 +98,7 @@ func TestQueueWithdrawAfterKill(t *testing.T) {
 			p.wait()
 			queueDo(a, times, "withdraw")
 			w.release()
+			queueQuiet(a)
 			w.change("b", nil).tollgate("land").exits(0)
 			w.holds("a", times)
 			w.settled("b")
