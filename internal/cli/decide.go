@@ -159,7 +159,7 @@ func (a *app) withdraw(ctx context.Context, s *land.Session, args []string) erro
 	} else if rep.Outcome == land.Landed {
 		return cmp.Or(report(a, rep, "too late; "+describeLanding(rep)), error(exitFailed))
 	}
-	rep.Outcome, rep.Fault = "withdrawn", nil
+	rep.Outcome, rep.Why = "withdrawn", nil
 	return report(a, rep, "withdrawn: "+term.Line(rep.Unit)+" is not queued, and did not land\n")
 }
 

@@ -38,9 +38,11 @@ type Report struct {
 	// Window and Base are set when the outcome is Granted.
 	Window queue.Seq `json:"window,omitempty"`
 	Base   string    `json:"base,omitempty"`
-	// Fault says why it did not land.
-	*queue.Fault
+	*Why
 }
+
+// Why says why a change did not land.
+type Why queue.Fault
 
 // Mode is how far Land sees a change.
 type Mode int
@@ -83,7 +85,7 @@ func (s *Session) Land(ctx context.Context, c Change, mode Mode) (*Report, error
 	}
 	rep := s.report(e, res)
 	r := row(s, KindLanding, e, "", *rep)
-	if r.Outcome, r.Wall = ledger.Outcome(rep.Outcome), time.Since(began); rep.Fault != nil {
+	if r.Outcome, r.Wall = ledger.Outcome(rep.Outcome), time.Since(began); rep.Why != nil {
 		r.Reason = rep.Message
 	}
 	if err := s.record(ctx, r); err != nil {
@@ -155,10 +157,10 @@ func (s *Session) tidy(ctx context.Context, party *queue.Party, e queue.Entry) {
 }
 
 func (s *Session) report(e queue.Entry, res queue.Result) *Report {
-	rep := &Report{Commit: res.Commit, Target: s.Target.String(), Unit: e.Unit, Head: e.Head, Method: termsOf(e).Method, Signal: res.Signal, Fault: res.Fault}
+	rep := &Report{Commit: res.Commit, Target: s.Target.String(), Unit: e.Unit, Head: e.Head, Method: termsOf(e).Method, Signal: res.Signal, Why: (*Why)(res.Fault)}
 	switch {
 	case res.Fate == queue.OnTarget || res.Fate == queue.AlreadyLanded:
-		rep.Outcome, rep.Already, rep.Fault = Landed, res.Fate == queue.AlreadyLanded, nil
+		rep.Outcome, rep.Already, rep.Why = Landed, res.Fate == queue.AlreadyLanded, nil
 	case res.Window != nil:
 		rep.Outcome, rep.Window, rep.Base = Granted, res.Window.ID, s.trunk.Known()
 	case res.Fault == nil:
