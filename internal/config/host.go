@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -27,16 +28,28 @@ type Host struct {
 	Queue string
 	// Party names who is acting, or is "" for the default.
 	Party string
+	// Cache is the address of a shared cache, which CacheReadOnly keeps this host from writing.
+	Cache         string
+	CacheReadOnly bool
+	// Remote lists the addresses of remote capacity.
+	Remote []string
+	// Token and CAFile are for both.
+	Token, CAFile string
 }
 
 var hostKeys = keys[Host]{
-	"trust":       func(h *Host, v value) { h.Trust = splitKeys(strings.Join(v.list(), ",")) },
-	"cache_limit": func(h *Host, v value) { h.CacheLimit = parsed(v, ParseSize) },
-	"max_cpu":     func(h *Host, v value) { h.MaxCPU = parsed(v, ParseCores) },
-	"max_memory":  func(h *Host, v value) { h.MaxMemory = parsed(v, ParseSize) },
-	"queue":       func(h *Host, v value) { h.Queue = v.text() },
-	"party":       func(h *Host, v value) { h.Party = v.text() },
-	"max_wait":    func(h *Host, v value) { h.MaxWait = parsed(v, ParseDuration) },
+	"trust":           func(h *Host, v value) { h.Trust = splitList(strings.Join(v.list(), ",")) },
+	"cache_limit":     func(h *Host, v value) { h.CacheLimit = parsed(v, ParseSize) },
+	"max_cpu":         func(h *Host, v value) { h.MaxCPU = parsed(v, ParseCores) },
+	"max_memory":      func(h *Host, v value) { h.MaxMemory = parsed(v, ParseSize) },
+	"queue":           func(h *Host, v value) { h.Queue = v.text() },
+	"party":           func(h *Host, v value) { h.Party = v.text() },
+	"cache":           func(h *Host, v value) { h.Cache = v.text() },
+	"cache_read_only": func(h *Host, v value) { h.CacheReadOnly = v.boolean() },
+	"remote":          func(h *Host, v value) { h.Remote = splitList(strings.Join(v.list(), ",")) },
+	"token":           func(h *Host, v value) { h.Token = v.text() },
+	"ca_file":         func(h *Host, v value) { h.CAFile = v.text() },
+	"max_wait":        func(h *Host, v value) { h.MaxWait = parsed(v, ParseDuration) },
 }
 
 // LoadHost reads the host's config.yaml, and lays the TOLLGATE_ variables from getenv over it.
@@ -55,15 +68,30 @@ func LoadHost(getenv func(string) string) (Host, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Host{}, err
 	}
-	if trust := getenv("TOLLGATE_TRUST"); trust != "" {
-		h.Trust = splitKeys(trust)
-	}
-	h.Queue, h.Party = cmp.Or(strings.TrimSpace(getenv("TOLLGATE_QUEUE")), h.Queue), cmp.Or(getenv("TOLLGATE_PARTY"), h.Party)
-	return h, cmp.Or(
+	list := func(text string) ([]string, error) { return splitList(text), nil }
+	text := func(text string) (string, error) { return text, nil }
+	err = cmp.Or(
+		override(getenv, "TOLLGATE_TRUST", list, &h.Trust),
+		override(getenv, "TOLLGATE_QUEUE", text, &h.Queue),
+		override(getenv, "TOLLGATE_PARTY", text, &h.Party),
+		override(getenv, "TOLLGATE_CACHE", text, &h.Cache),
+		override(getenv, "TOLLGATE_CACHE_READ_ONLY", parseSwitch, &h.CacheReadOnly),
+		override(getenv, "TOLLGATE_REMOTE", list, &h.Remote),
+		override(getenv, "TOLLGATE_TOKEN", text, &h.Token),
+		override(getenv, "TOLLGATE_CA_FILE", text, &h.CAFile),
 		override(getenv, "TOLLGATE_CACHE_LIMIT", ParseSize, &h.CacheLimit),
 		override(getenv, "TOLLGATE_MAX_CPU", ParseCores, &h.MaxCPU),
 		override(getenv, "TOLLGATE_MAX_MEMORY", ParseSize, &h.MaxMemory),
 		override(getenv, "TOLLGATE_MAX_WAIT", ParseDuration, &h.MaxWait))
+	return h, err
+}
+
+func parseSwitch(text string) (bool, error) {
+	on, err := strconv.ParseBool(text)
+	if err != nil {
+		return false, errors.New("is neither true nor false; write 1 or 0")
+	}
+	return on, nil
 }
 
 // override replaces a setting with a variable's value, if it has one.
@@ -89,7 +117,7 @@ func hostDirs(home string) (cache, config string, err error) {
 	return filepath.Join(home, "cache"), home, err
 }
 
-func splitKeys(text string) []string {
+func splitList(text string) []string {
 	var list []string
 	for _, key := range splitAny(text, ",\n") {
 		if key = strings.TrimSpace(key); key != "" {
