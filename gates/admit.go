@@ -82,7 +82,7 @@ func (r *run) dispatch(ctx context.Context, attempts []*attempt) error {
 				break
 			}
 			waiting <- struct{}{}
-			work = append(work, admission.Work{Label: a.ID(), Weight: a.weights.Run})
+			work = append(work, a.work())
 		}
 		tickets, err := r.admission().Queue(work...)
 		if err != nil {
@@ -91,13 +91,7 @@ func (r *run) dispatch(ctx context.Context, attempts []*attempt) error {
 		for i, ticket := range tickets {
 			a := attempts[i]
 			wg.Go(func() {
-				defer ticket.Release()
-				var err error
-				a.share, err = r.await(ctx, ticket, a.gate, a.Name)
-				if <-waiting; err == nil {
-					err = a.execute(ctx)
-				}
-				if err != nil {
+				if err := r.place(ctx, a, ticket, sync.OnceFunc(func() { <-waiting })); err != nil {
 					r.stop(err)
 				}
 			})
@@ -106,6 +100,8 @@ func (r *run) dispatch(ctx context.Context, attempts []*attempt) error {
 	}
 	return nil
 }
+
+func (a *attempt) work() admission.Work { return admission.Work{Label: a.ID(), Weight: a.weights.Run} }
 
 // await waits for a ticket's turn, and records the decision.
 func (r *run) await(ctx context.Context, ticket *admission.Ticket, g *gate, unit string) (*share, error) {

@@ -56,31 +56,57 @@ func (r *run) begin(ctx context.Context, attempts ...*attempt) error {
 	return nil
 }
 
-// execute runs the attempt's command, and records the outcome.
-func (a *attempt) execute(ctx context.Context) error {
-	r := a.r
-	if !a.built {
-		if err := r.begin(ctx, a); err != nil {
-			return err
-		}
+// open begins the attempt, unless a builder has.
+func (a *attempt) open(ctx context.Context) error {
+	if a.Attempt != "" {
+		return nil
 	}
-	err := a.run(ctx, true)
-	if why := a.seen.Unobserved; err == nil && a.seen.Aborted {
-		aborted := a.row(ledger.KindFinish, why)
-		aborted.Outcome, aborted.Wall, aborted.CPU = ledger.Aborted, a.seen.Wall, a.seen.CPU
-		r.journal.add(aborted)
-		for _, name := range a.seen.Made {
+	return a.r.begin(ctx, a)
+}
+
+// abort closes the attempt without a verdict, for another to be opened.
+func (a *attempt) abort(why string) {
+	row := a.row(ledger.KindFinish, why)
+	row.Outcome, row.Wall, row.CPU = ledger.Aborted, a.seen.Wall, a.seen.CPU
+	a.r.journal.add(row)
+	a.Attempt, a.Outcome, a.Ended = "", "", ""
+}
+
+// execute runs the attempt on a provider, and records the outcome.
+func (a *attempt) execute(ctx context.Context, p provider) error {
+	if err := a.open(ctx); err != nil {
+		return err
+	} else if err := p.provide(ctx, a); err != nil {
+		return err
+	}
+	return a.conclude(ctx)
+}
+
+// provide runs an attempt on this host, and once more if observing it would have changed it.
+func (s *share) provide(ctx context.Context, a *attempt) error {
+	a.share = s
+	seen, err := a.r.observe(ctx, a.setting, s, *a.command, true, a.timeout())
+	if why := seen.Unobserved; err == nil && seen.Aborted {
+		a.seen = seen
+		a.abort(why)
+		for _, name := range seen.Made {
 			_ = os.Remove(name) // The second attempt should find what the first did.
 		}
-		if err := r.begin(ctx, a); err != nil {
+		if err := a.open(ctx); err != nil {
 			return err
 		}
-		err = a.run(ctx, false)
-		a.seen.Unobserved = why
+		seen, err = a.r.observe(ctx, a.setting, s, *a.command, false, a.timeout())
+		seen.Unobserved = why
 	}
-	if err != nil {
-		a.Outcome, a.Ended = ledger.Fail, "it could not be started: "+err.Error()
-	}
+	a.settle(seen, err)
+	return nil
+}
+
+func (a *attempt) timeout() time.Duration { return cmp.Or(a.gate.Timeout, defaultTimeout) }
+
+// conclude learns from a settled attempt, and records it.
+func (a *attempt) conclude(ctx context.Context) error {
+	r := a.r
 	a.cost.add(a.seen.Result)
 	a.weights.Run = a.weights.Run.Learn(a.share.used(a.seen.Result), a.Outcome == ledger.Pass)
 	if a.seen.Footprint == nil || len(a.seen.Footprint.Written) > 0 {
@@ -92,15 +118,16 @@ func (a *attempt) execute(ctx context.Context) error {
 	return r.record(ctx, a)
 }
 
-func (a *attempt) run(ctx context.Context, observed bool) (err error) {
-	timeout := cmp.Or(a.gate.Timeout, defaultTimeout)
-	a.seen, err = a.r.observe(ctx, a.setting, a.share, *a.command, observed, timeout)
-	a.output = output{file: a.seen.log}
-	switch res := a.seen.Result; {
+// settle gives the attempt the outcome of a command's run, or of its failure to start.
+func (a *attempt) settle(seen observation, err error) {
+	a.seen, a.output = seen, output{file: seen.log}
+	switch res := seen.Result; {
 	case res.TimedOut:
-		a.Outcome, a.Ended = ledger.Timeout, fmt.Sprintf("timed out after %s", timeout)
+		a.Outcome, a.Ended = ledger.Timeout, fmt.Sprintf("timed out after %s", a.timeout())
 	case res.Cancelled:
-		a.Outcome, err = ledger.Cancelled, nil
+		a.Outcome = ledger.Cancelled
+	case err != nil:
+		a.Outcome, a.Ended = ledger.Fail, "it could not be started: "+err.Error()
 	case res.Signal != "":
 		a.Outcome, a.Ended = ledger.Signalled, "killed by "+res.Signal
 	case res.ExitCode != 0:
@@ -111,7 +138,6 @@ func (a *attempt) run(ctx context.Context, observed bool) (err error) {
 	default:
 		a.Outcome = ledger.Pass
 	}
-	return err
 }
 
 // observation is one command's run.

@@ -30,6 +30,9 @@ func (r *run) execute(parent context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if r.overflow, err = r.openOverflow(); err != nil {
+		return err
+	}
 	r.journal.origin = r.origin()
 	snap := r.first.snap
 	r.journal.add(ledger.Row{Kind: ledger.KindRun, Detail: detail(runDetail{snap.Base, len(snap.Changes), snap.Dirty, r.Gates, r.Force, r.Estimate})})
@@ -48,6 +51,7 @@ func (r *run) execute(parent context.Context) (err error) {
 		})
 	}
 	wg.Wait()
+	r.overflow.close()
 	if err = context.Cause(ctx); errors.Is(err, errFailFast) || parent.Err() != nil {
 		err = nil
 	}

@@ -76,6 +76,8 @@ type Unit struct {
 	Causes []string `json:"causes,omitempty"`
 	// Chain leads from a changed path to the unit, if the change reaches it.
 	Chain []string `json:"chain,omitempty"`
+	// Remote is the address of the service that executed it, if this host did not.
+	Remote string `json:"remote,omitempty"`
 	// Ended says how a failed attempt ended, such as "exit code 1".
 	Ended string `json:"ended,omitempty"`
 	// Signature is equal for the same failure in another checkout or run.

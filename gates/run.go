@@ -31,6 +31,7 @@ type run struct {
 	// host is opened when something is first to be executed.
 	host     *admission.Host
 	hostOnce sync.Once
+	overflow *overflow // nil in a plan
 
 	first *tree // the checkout as the run found it
 	gates []*gate

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/tollgate-ci/tollgate/internal/paths"
@@ -48,6 +49,13 @@ func (s *scratch) mkdir() (string, error) {
 	s.made++
 	dir := filepath.Join(s.dir, strconv.Itoa(s.made))
 	return dir, os.Mkdir(dir, 0o700)
+}
+
+// holds reports whether text names something in the directory.
+func (s *scratch) holds(text string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.dir != "" && strings.Contains(text, s.dir+string(filepath.Separator))
 }
 
 func (s *scratch) remove() error {

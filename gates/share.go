@@ -49,7 +49,9 @@ func (s *share) apply(cmd *observe.Command) {
 		_, fixed := s.fixed[environ.Name(pair)]
 		return fixed
 	})
-	cmd.Env, cmd.Nice = environ.With(cmd.Env, pairs...), s.nice
+	if cmd.Env, cmd.Nice = environ.With(cmd.Env, pairs...), s.nice; s.ticket == nil {
+		return // It is on a remote worker, whose own service does the counting.
+	}
 	cmd.Sampled = func(resident uint64, cores float64) {
 		s.ticket.Report(admission.Resources{CPU: cores, Memory: resident})
 	}

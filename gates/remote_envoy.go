@@ -1,0 +1,167 @@
+package gates
+
+import (
+	"context"
+	"crypto/ed25519"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/tollgate-ci/tollgate/cache"
+	"github.com/tollgate-ci/tollgate/cas"
+	"github.com/tollgate-ci/tollgate/internal/config"
+	"github.com/tollgate-ci/tollgate/internal/git"
+	"github.com/tollgate-ci/tollgate/internal/home"
+	"github.com/tollgate-ci/tollgate/internal/observe"
+	"github.com/tollgate-ci/tollgate/internal/paths"
+	"github.com/tollgate-ci/tollgate/internal/reexec"
+	"github.com/tollgate-ci/tollgate/oracle"
+)
+
+// envoy is this very program, sent to a remote worker to run one unit as it would
+// have run here. So the worker needs no Tollgate, and cannot have another version.
+const envoy reexec.Helper = "envoy"
+
+// The files that an envoy writes.
+const (
+	envoyAnswer = "answer"
+	envoyLog    = "log"
+)
+
+func init() {
+	envoy.Handle(func(args []string) int {
+		if err := runEnvoy(args[0]); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			return 1
+		}
+		return 0
+	})
+}
+
+// errand is what an envoy is told. Paths that start with Root are moved to its own.
+type errand struct {
+	// Attempt keeps two errands from being taken for one action.
+	Attempt  string
+	Platform string
+	Umask    int
+	Place    cache.Place
+	Items    []item
+	// Program, if set, stands in for the command's own, which was built for this run.
+	Program *item
+
+	Argv, Env, ExtraEnv []string
+	Dir, UnitDir        string
+	Gate                config.Gate
+	Caches, ToolCaches  []string
+	Fixed, Settings     map[string]string
+	Workers             int
+	Timeout             time.Duration
+}
+
+// answer is what an envoy saw.
+type answer struct {
+	Root   string
+	Result observe.Result
+	Facts  []cache.Fact
+	// Unfit says why the facts do not cover all that the unit depended on.
+	Unfit   string
+	Workers int
+}
+
+func runEnvoy(file string) error {
+	var e errand
+	f, err := os.Open(file)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if err := gob.NewDecoder(f).Decode(&e); err != nil {
+		return err
+	}
+	if setUmask(e.Umask); platform() != e.Platform {
+		return fmt.Errorf("its platform is %q, and not %q", platform(), e.Platform)
+	}
+	// The worker's own directory may be too long a path for a test's sockets.
+	r := &run{scratch: &scratch{}, config: &config.Config{Caches: e.Caches}, home: &home.Home{User: e.Place.Home}}
+	defer func() { _ = r.scratch.remove() }() // `tollgate gc` sweeps what is left.
+	work, err := filepath.Abs("work")
+	if err = errors.Join(err, os.Mkdir(work, 0o777)); err != nil {
+		return err
+	}
+	defer func() { _ = paths.RemoveAll(work) }() // The worker clears the rest.
+	ans, log, err := e.carryOut(r, work)
+	if err != nil {
+		return err
+	}
+	out, err := os.Create(envoyAnswer)
+	if err != nil {
+		return err
+	}
+	kept, err := os.Create(envoyLog)
+	if err != nil {
+		return err
+	}
+	return errors.Join(gob.NewEncoder(out).Encode(ans), out.Close(), output{file: log}.writeTo(kept), kept.Close())
+}
+
+func (e errand) carryOut(r *run, work string) (ans answer, log string, err error) {
+	if work, err = filepath.EvalSymlinks(work); err != nil {
+		return ans, "", err
+	}
+	here := cache.Place{Root: filepath.Join(work, "checkout"), Home: e.Place.Home}
+	moved := func(texts []string) (out []string) {
+		for _, text := range texts {
+			out = append(out, here.Relocate(text, e.Place.Root))
+		}
+		return out
+	}
+	r.repo = &git.Repo{Root: here.Root}
+	s := &setting{gate: &gate{Gate: e.Gate}, env: moved(e.Env), caches: moved(e.ToolCaches)}
+	command := oracle.Command{Argv: e.Argv, Dir: moved([]string{e.Dir})[0], Env: moved(e.ExtraEnv)}
+	if err := unpack(here.Root, e.Items); err != nil {
+		return ans, "", err
+	}
+	if e.Program != nil {
+		dir := filepath.Join(work, "built")
+		command.Argv[0], s.caches = filepath.Join(dir, e.Program.Path), append(s.caches, dir)
+		if err := unpack(dir, []item{*e.Program}); err != nil {
+			return ans, "", err
+		}
+	}
+	granted := &share{workers: e.Workers, fixed: e.Fixed}
+	if workers, _ := strconv.Atoi(os.Getenv(grantVariable)); workers > 0 {
+		granted.workers = workers
+	}
+	seen, err := r.observe(context.Background(), s, granted, command, true, e.Timeout)
+	if err != nil {
+		return ans, "", err
+	}
+	ans = answer{Root: here.Root, Result: seen.Result, Workers: granted.workers}
+	ans.Result.Footprint = nil
+	switch fp := seen.Footprint; {
+	case fp == nil:
+		ans.Unfit = "it could not be observed there: " + seen.Unobserved
+	case len(fp.Connections) > 0:
+		ans.Unfit = "it connected to " + fp.Connections[0]
+	case seen.Signal != "" && !seen.TimedOut || seen.Cancelled:
+		ans.Unfit = "it was killed there"
+	default:
+		store, err := cas.Open(filepath.Join(work, "store"), cas.Options{})
+		if err != nil {
+			return ans, "", err
+		}
+		defer store.Close()
+		// It signs nothing: the run that sent it vouches for the result.
+		c := cache.New(store, cache.Options{Place: here, Key: make([]byte, ed25519.PrivateKeySize)})
+		exempt := r.exempt(&unit{setting: s, dir: e.UnitDir})
+		ans.Facts, err = c.Seal(cache.Identity{Settings: e.Settings, Env: c.Environment(s.env)}, cache.Observation{Footprint: without(fp, exempt), Began: seen.began})
+		if err != nil {
+			ans.Unfit = err.Error()
+		}
+	}
+	return ans, seen.log, nil
+}
