@@ -30,12 +30,29 @@ func Sum(data []byte) Digest {
 }
 
 // ParseHash reads the form that Hash.String writes.
-func ParseHash(s string) (Hash, error) {
-	b, err := hex.DecodeString(s)
-	if err != nil || len(b) != len(Hash{}) || s != strings.ToLower(s) {
-		return Hash{}, fmt.Errorf("invalid hash %.80q: want 64 lower-case hex digits", s)
+func ParseHash(s string) (Hash, error) { return parseHash(s) }
+
+// hexValues maps each byte to its value as a lower-case hex digit, or to 0xff.
+const hexValues = "" +
+	noHex + noHex + noHex + "\x00\x01\x02\x03\x04\x05\x06\x07\x08\x09\xff\xff\xff\xff\xff\xff" +
+	noHex + noHex + "\xff\x0a\x0b\x0c\x0d\x0e\x0f\xff\xff\xff\xff\xff\xff\xff\xff\xff" + noHex +
+	noHex + noHex + noHex + noHex + noHex + noHex + noHex + noHex
+
+const noHex = "\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+
+// parseHash neither allocates nor branches on a digit: a server parses millions a second.
+func parseHash[T string | []byte](text T) (h Hash, err error) {
+	if len(text) == 2*len(h) {
+		var all byte
+		for i := range h {
+			high, low := hexValues[text[2*i]], hexValues[text[2*i+1]]
+			h[i], all = high<<4|low, all|high|low
+		}
+		if all < 16 {
+			return h, nil
+		}
 	}
-	return Hash(b), nil
+	return Hash{}, fmt.Errorf("invalid hash %.80q: want 64 lower-case hex digits", string(text))
 }
 
 // String returns the hash in lower-case hex.
@@ -46,7 +63,7 @@ func (h Hash) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, h[:])
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (h *Hash) UnmarshalText(text []byte) (err error) {
-	*h, err = ParseHash(string(text))
+	*h, err = parseHash(text)
 	return err
 }
 

@@ -3,6 +3,7 @@ package cas
 import (
 	"errors"
 	"fmt"
+	"syscall"
 )
 
 var (
@@ -33,4 +34,11 @@ func (e *TooLargeError) Error() string {
 		return fmt.Sprintf("a ref of %d bytes is over the limit of %d: store the value as a blob", e.Size, e.Limit)
 	}
 	return fmt.Sprintf("%d bytes do not fit in a store limited to %d: raise its size limit", e.Size, e.Limit)
+}
+
+// NoSpace reports whether a write failed for want of room: in the store, on the
+// disk, in a quota or under a limit on file size.
+func NoSpace(err error) bool {
+	_, tooLarge := errors.AsType[*TooLargeError](err)
+	return tooLarge || diskFull(err) || errors.Is(err, syscall.EFBIG)
 }

@@ -138,10 +138,31 @@ type cursor struct {
 	vacant bool
 }
 
+// home returns the offset at which the search for id starts.
+func (x *index) home(id entryID) int64 {
+	n, _ := bits.Mul64(le.Uint64(id[:]), uint64(x.slots))
+	return indexBytes(int64(n))
+}
+
+// prefetch touches the slots of ids in a loop so short that their cache misses
+// overlap. The result only keeps the loads from being optimised away.
+//
+//go:noinline
+func (x *index) prefetch(ids []entryID) (sum byte) {
+	if x.mem == nil {
+		return 0
+	}
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() { _ = recover() }() // the lookup that follows reports the fault
+	for _, id := range ids {
+		sum += x.mem[x.home(id)]
+	}
+	return sum
+}
+
 func (x *index) find(id entryID) (cursor, error) {
 	var window [4 * slotSize]byte
-	home, _ := bits.Mul64(le.Uint64(id[:]), uint64(x.slots))
-	at, end := indexBytes(int64(home)), indexBytes(x.slots)
+	at, end := x.home(id), indexBytes(x.slots)
 	for seen := int64(0); seen < x.slots; {
 		b := window[:min(int64(len(window)), end-at)]
 		if err := x.readAt(b, at); err != nil {

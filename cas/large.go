@@ -2,7 +2,6 @@ package cas
 
 import (
 	"bytes"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"hash"
@@ -12,17 +11,15 @@ import (
 
 // Put stores what r yields, in bounded memory. It is durable on return.
 func (s *Store) Put(r io.Reader) (Digest, error) {
-	start, err := io.ReadAll(io.LimitReader(r, maxPackedBlob+1))
-	if err != nil {
+	sp := s.NewSpool()
+	defer sp.Close()
+	if _, err := io.Copy(sp, r); err != nil {
 		return Digest{}, err
 	}
-	if len(start) > maxPackedBlob {
-		return s.putLarge(io.MultiReader(bytes.NewReader(start), r))
-	}
-	if err := s.Write(Batch{Blobs: [][]byte{start}}); err != nil {
+	if err := sp.Commit(); err != nil {
 		return Digest{}, err
 	}
-	return Sum(start), nil
+	return sp.Digest(), nil
 }
 
 // writeLarge can start over if the store is deleted under it, as a stream cannot.
@@ -31,50 +28,11 @@ func (s *Store) writeLarge(data []byte) (err error) {
 		return nil
 	}
 	for range maxAttempts {
-		if _, err = s.putLarge(bytes.NewReader(data)); !errors.Is(err, errCleared) && !errors.Is(err, os.ErrNotExist) {
+		if _, err = s.Put(bytes.NewReader(data)); !errors.Is(err, errCleared) && !errors.Is(err, os.ErrNotExist) {
 			break
 		}
 	}
 	return err
-}
-
-// putLarge spools r to a file before it takes the lock, so that a slow source
-// holds up nobody.
-func (s *Store) putLarge(r io.Reader) (Digest, error) {
-	root, err := s.makeRoot()
-	if err != nil {
-		return Digest{}, err
-	}
-	defer root.Close()
-	spool := spoolPrefix + rand.Text()
-	f, err := root.OpenFile(spool, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
-	if err != nil {
-		return Digest{}, err
-	}
-	defer func() {
-		f.Close()
-		_ = root.Remove(spool) // already gone if it was adopted
-	}()
-
-	hasher := NewHasher()
-	size, err := io.CopyBuffer(io.MultiWriter(f, hasher), io.LimitReader(r, max(s.maxBytes, s.maxBytes+1)), make([]byte, maxPackedBlob))
-	if err == nil {
-		err = s.checkFits(size)
-	}
-	if err != nil {
-		return Digest{}, err
-	}
-	d := Digest{Hash: Hash(hasher.Sum(nil)), Size: size}
-	if s.Verify(d) == nil {
-		return d, nil
-	}
-	if err := s.sync(f); err != nil {
-		return Digest{}, err
-	}
-	if err := s.locked(func(t *txn) error { return t.adopt(spool, d) }); err != nil {
-		return Digest{}, blobError(d, err)
-	}
-	return d, nil
 }
 
 // adopt makes a synced spool file the blob d.

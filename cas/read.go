@@ -22,6 +22,34 @@ func (s *Store) Has(d Digest) bool {
 		func(t *txn) error { return use(t.index) }) == nil
 }
 
+// HasEach is Has for many blobs, at a lower cost for each.
+func (s *Store) HasEach(digests []Digest) ([]bool, error) {
+	ids, held := make([]entryID, len(digests)), make([]bool, len(digests))
+	for i, d := range digests {
+		ids[i] = blobID(d)
+	}
+	use := func(x *index) error {
+		x.prefetch(ids)
+		for i, id := range ids {
+			_, err := x.use(id)
+			if held[i] = err == nil; ignoreMiss(err) != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	var err error
+	if len(ids) > 0 {
+		err = s.read(recent,
+			func(v *view) error { return use(v.index) },
+			func(t *txn) error { return use(t.index) })
+	}
+	for i, d := range digests {
+		held[i] = held[i] && err == nil || d == emptyDigest
+	}
+	return held, ignoreMiss(err)
+}
+
 // Ref returns the value last written under key.
 func (s *Store) Ref(key Hash) ([]byte, error) {
 	value, err := s.packed(refID(key))

@@ -87,6 +87,9 @@ func (s *Store) Close() error {
 	return nil
 }
 
+// MaxBytes returns the store's size limit.
+func (s *Store) MaxBytes() int64 { return s.maxBytes }
+
 // Usage is how full a store is.
 type Usage struct {
 	Bytes    int64 `json:"bytes"`
