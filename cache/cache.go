@@ -18,6 +18,8 @@ type Options struct {
 	Key ed25519.PrivateKey
 	// Trust lists the other signers whose evidence is admitted.
 	Trust []ed25519.PublicKey
+	// Shared, unless nil, is where evidence is fetched from and published to.
+	Shared *Shared
 }
 
 // Cache is the evidence in a store, as seen from one checkout. It is safe for
@@ -28,13 +30,14 @@ type Cache struct {
 	repository string
 	key        ed25519.PrivateKey
 	trusted    []ed25519.PublicKey // this host's own key first
+	shared     *Shared
 
 	inside, outside func() *stampTable
 }
 
 // New returns the cache kept in store.
 func New(store *cas.Store, o Options) *Cache {
-	c := &Cache{store: store, place: o.Place, repository: o.Repository, key: o.Key}
+	c := &Cache{store: store, place: o.Place, repository: o.Repository, key: o.Key, shared: o.Shared}
 	c.trusted = append([]ed25519.PublicKey{ed25519.PublicKey(o.Key[ed25519.SeedSize:])}, o.Trust...)
 	c.inside = sync.OnceValue(func() *stampTable { return loadStamps(store, refKey("stamps inside", o.Root, o.Home)) })
 	c.outside = sync.OnceValue(func() *stampTable { return loadStamps(store, refKey("stamps outside", o.Repository, o.Home)) })

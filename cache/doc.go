@@ -13,6 +13,9 @@
 //  4. intact, and not contradicted by a later failure ([View.Record]);
 //  5. recorded, which is the caller's part: it writes the decision to the ledger before it acts.
 //
+// [View.Fetch] brings evidence from a [Shared] cache into the local store, where
+// it is held to the same conditions.
+//
 // That is sound on three assumptions. A command's verdict follows from its
 // identity and its footprint, not from the clock or chance. A file whose device,
 // inode, size and change time are unchanged has unchanged content. A command

@@ -20,6 +20,9 @@ const Pass = "pass"
 // signingContext keeps a signature made for evidence from meaning anything else.
 const signingContext = "tollgate evidence 1\n"
 
+// fetchedContext tags evidence from a shared cache, once its signature is checked.
+const fetchedContext = "tollgate fetched 1\n"
+
 // Evidence is an attempt, bound to its inputs by its key.
 type Evidence struct {
 	Key     cas.Hash  `json:"key"`
@@ -37,6 +40,8 @@ type Evidence struct {
 	Root string     `json:"root"`
 
 	Signer ed25519.PublicKey `json:"-"`
+	// Fetched is set if it came to this host from a shared cache.
+	Fetched bool `json:"-"`
 }
 
 // The stored form is a tag, the public key, the signature, then JSON. The tag is
@@ -66,34 +71,69 @@ func (c *Cache) sign(key cas.Hash, ev Evidence) cas.Ref {
 	return cas.Ref{Key: key, Value: append(tag[:], signed...)}
 }
 
-func (c *Cache) authentic(stored []byte) bool {
-	tag := c.mac(signingContext, stored[signerAt:])
-	return hmac.Equal(tag[:], stored[:signerAt]) ||
-		ed25519.Verify(stored[signerAt:signatureAt], append([]byte(signingContext), stored[bodyAt:]...), stored[signatureAt:bodyAt])
+var (
+	errSignature = errors.New("its evidence has a bad signature")
+	errOutput    = errors.New("its stored output is missing or damaged")
+)
+
+func (c *Cache) tagged(purpose string, stored []byte) bool {
+	tag := c.mac(purpose, stored[signerAt:])
+	return hmac.Equal(tag[:], stored[:signerAt])
 }
 
-// admit opens stored evidence and holds it to the conditions of reuse.
-func (c *Cache) admit(key cas.Hash, stored []byte) (*Hit, error) {
+func (c *Cache) distrust(signer ed25519.PublicKey) error {
+	if slices.ContainsFunc(c.trusted, func(k ed25519.PublicKey) bool { return bytes.Equal(k, signer) }) {
+		return nil
+	}
+	return fmt.Errorf("its evidence is signed by %s, which this host does not trust", keys.Format(signer))
+}
+
+// vouch opens stored evidence, of any outcome, that a trusted key signed for key.
+func (c *Cache) vouch(key cas.Hash, stored []byte) (*Evidence, error) {
 	var ev Evidence
 	if len(stored) < bodyAt || json.Unmarshal(stored[bodyAt:], &ev) != nil || ev.Key != key {
 		return nil, errors.New("its evidence is damaged")
 	}
 	ev.Signer = stored[signerAt:signatureAt]
+	if err := c.distrust(ev.Signer); err != nil {
+		return nil, err
+	}
+	if !c.tagged(signingContext, stored) {
+		ev.Fetched = c.tagged(fetchedContext, stored)
+		if !ev.Fetched && !ed25519.Verify(ev.Signer, append([]byte(signingContext), stored[bodyAt:]...), stored[signatureAt:bodyAt]) {
+			return nil, errSignature
+		}
+	}
+	return &ev, nil
+}
+
+// receive vouches for evidence that came with no tag, and gives its stored form.
+func (c *Cache) receive(key cas.Hash, signed []byte) (*Evidence, []byte, error) {
+	stored := append(make([]byte, signerAt), signed...)
+	ev, err := c.vouch(key, stored)
+	if err != nil {
+		return nil, nil, err
+	}
+	tag := c.mac(fetchedContext, signed)
+	return ev, append(tag[:], signed...), nil
+}
+
+// admit opens stored evidence and holds it to the conditions of reuse.
+func (c *Cache) admit(key cas.Hash, stored []byte) (*Hit, error) {
+	ev, err := c.vouch(key, stored)
 	switch {
-	case !slices.ContainsFunc(c.trusted, func(k ed25519.PublicKey) bool { return bytes.Equal(k, ev.Signer) }):
-		return nil, fmt.Errorf("its evidence is signed by %s, which this host does not trust", keys.Format(ev.Signer))
-	case !c.authentic(stored):
-		return nil, errors.New("its evidence has a bad signature")
+	case err != nil:
+		return nil, err
 	case ev.Outcome != Pass:
-		return nil, &contradiction{ev}
+		return nil, &contradiction{*ev}
 	case ev.Attempt == "" || ev.Run == "" || ev.Host == "" || ev.Commit == "":
 		return nil, errors.New("its evidence does not name its run, host and commit")
 	}
 	output, err := c.store.Get(ev.Log)
 	if err != nil {
-		return nil, errors.New("its stored output is missing or damaged")
+		return nil, errOutput
 	}
-	return &Hit{Evidence: &ev, Output: output}, nil
+	return &Hit{Evidence: ev, Output: output, stored: stored}, nil
 }
 
 // contradiction is a later attempt that did not pass.

@@ -23,6 +23,8 @@ type Hit struct {
 	Facts    []Fact
 	// Output is what the attempt printed. See Place.Relocate.
 	Output []byte
+
+	stored []byte
 }
 
 // ErrMiss means that no attempt is known on a unit's present inputs.
@@ -64,12 +66,10 @@ func (v *View) Likely(id Identity) (cas.Hash, bool) {
 // keys yields the present key of each recent set of paths, newest first.
 func (v *View) keys(identity cas.Hash) iter.Seq2[cas.Hash, []Fact] {
 	return func(yield func(cas.Hash, []Fact) bool) {
-		stored, _ := v.c.store.Ref(identity)
-		for _, paths := range decodeList(newDecoder(stored), decodeDigest) {
-			data, err := v.c.store.Get(paths)
-			d := newDecoder(data)
-			inputs := decodeList(d, decodeInput)
-			if err != nil || d.err != nil {
+		for _, paths := range v.c.sets(identity) {
+			data, _ := v.c.store.Get(paths)
+			inputs, ok := decodeSet(data)
+			if !ok {
 				continue
 			}
 			if facts := v.Facts(inputs); !yield(keyOf(identity, paths, facts), facts) {
@@ -77,6 +77,22 @@ func (v *View) keys(identity cas.Hash) iter.Seq2[cas.Hash, []Fact] {
 			}
 		}
 	}
+}
+
+// sets returns the sets of paths that addPaths has listed under a key.
+func (c *Cache) sets(key cas.Hash) []cas.Digest {
+	stored, _ := c.store.Ref(key)
+	return decodeList(newDecoder(stored), decodeDigest)
+}
+
+// failedSetsKey lists the sets that an identity's failures touched. They let a
+// failure contradict a pass that this host only learns of later.
+func failedSetsKey(identity cas.Hash) cas.Hash { return refKey("failed", string(identity[:])) }
+
+func decodeSet(data []byte) ([]Input, bool) {
+	d := newDecoder(data)
+	inputs := decodeList(d, decodeInput)
+	return inputs, d.err == nil
 }
 
 // bind returns the key of facts under an identity, and the encoded set of paths.

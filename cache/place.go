@@ -43,6 +43,18 @@ func (p Place) locate(in Input) string {
 	return filepath.Join(p.Root, in.Path)
 }
 
+// candidates lists every path that an input may stand for.
+func (p Place) candidates(in Input) []string {
+	if in.Anchor != Above {
+		return []string{p.locate(in)}
+	}
+	paths := p.ancestors()
+	for i, dir := range paths {
+		paths[i] = filepath.Join(dir, in.Path)
+	}
+	return paths
+}
+
 // ancestors lists the directories above the root, nearest first.
 func (p Place) ancestors() []string {
 	var dirs []string

@@ -1,6 +1,10 @@
 package cache
 
-import "github.com/tollgate-ci/tollgate/cas"
+import (
+	"time"
+
+	"github.com/tollgate-ci/tollgate/cas"
+)
 
 // Result is a finished attempt, ready to be kept.
 type Result struct {
@@ -28,18 +32,23 @@ func (v *View) Key(r Result) cas.Hash {
 
 // Record keeps attempts that began from this view, with one sync. A pass without
 // doubt becomes evidence. Any other outcome contradicts all evidence on the same
-// inputs. Leave out attempts that were cancelled.
+// inputs. Both are published, if there is a shared cache. Leave out attempts that
+// were cancelled.
 func (v *View) Record(results ...Result) (revoked []Revocation, err error) {
 	if len(results) == 0 {
 		return nil, nil
 	}
 	var batch cas.Batch
+	var parcels []parcel
 	described := map[*Group]bool{}
 	for i, r := range results {
 		identity := v.Sum(r.Identity)
 		key, paths := bind(identity, r.Facts)
 		ev := r.Evidence
 		ev.Root, ev.Log = v.c.place.Root, cas.Sum(r.Output)
+		if v.c.shared != nil || ev.Outcome != Pass {
+			ev.At = v.afterKnown(identity, ev.At)
+		}
 		signed := []cas.Ref{v.c.sign(key, ev)}
 		if left := asLeft(r.Facts); left != nil {
 			signed, r.Facts = append(signed, v.c.sign(keyOf(identity, cas.Sum(paths), left), ev)), left
@@ -50,22 +59,41 @@ func (v *View) Record(results ...Result) (revoked []Revocation, err error) {
 				batch.Blobs = append(batch.Blobs, r.Output)
 				batch.Refs = append(batch.Refs, signed...)
 				addPaths(&batch, identity, paths)
+				parcels = append(parcels, v.c.parcels(identity, paths, Pass, r.Output, signed...)...)
 			}
 			continue
 		}
 		// A failure often stops early, and so touches fewer paths than the pass
 		// that it contradicts. Strike out every key that Lookup would try.
-		batch.Refs = append(batch.Refs, signed...)
 		for key := range v.keys(identity) {
 			stored, err := v.c.store.Ref(key)
 			if err != nil {
 				continue
 			}
-			batch.Refs = append(batch.Refs, v.c.sign(key, ev))
+			signed = append(signed, v.c.sign(key, ev))
 			if hit, err := v.c.admit(key, stored); err == nil {
 				revoked = append(revoked, Revocation{i, key, hit.Evidence.Attempt})
 			}
 		}
+		if batch.Refs = append(batch.Refs, signed...); r.Doubt == nil {
+			addPaths(&batch, failedSetsKey(identity), paths)
+		} else {
+			paths = nil // It may leave out the very input that the attempt failed on.
+		}
+		parcels = append(parcels, v.c.parcels(identity, paths, ev.Outcome, nil, signed...)...)
 	}
+	v.c.shared.publish(parcels)
 	return revoked, v.c.store.Write(batch)
+}
+
+// afterKnown dates an attempt later than those known on its inputs. Hosts order
+// attempts by date, and the clock of the host that made those may be ahead.
+func (v *View) afterKnown(identity cas.Hash, at time.Time) time.Time {
+	for key := range v.keys(identity) {
+		stored, _ := v.c.store.Ref(key)
+		if ev, err := v.c.vouch(key, stored); err == nil && !at.After(ev.At) {
+			at = ev.At.Add(time.Nanosecond)
+		}
+	}
+	return at
 }

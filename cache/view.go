@@ -138,8 +138,8 @@ func (v *View) look(in Input) sighting {
 // lookAbove sums up what an upward search for the input would meet.
 func (v *View) lookAbove(in Input) State {
 	var met encoder
-	for _, dir := range v.c.place.ancestors() {
-		if s := v.State(Input{Anchor: Absolute, Path: filepath.ToSlash(filepath.Join(dir, in.Path)), Use: in.Use}); s.Kind != Absent {
+	for _, path := range v.c.place.candidates(in) {
+		if s := v.State(Input{Anchor: Absolute, Path: filepath.ToSlash(path), Use: in.Use}); s.Kind != Absent {
 			encodeState(&met, s)
 		}
 	}

@@ -55,6 +55,7 @@ func (r *run) execute(parent context.Context) (err error) {
 	if err = context.Cause(ctx); errors.Is(err, errFailFast) || parent.Err() != nil {
 		err = nil
 	}
+	r.closeShared(parent)
 	return r.conclude(parent, err)
 }
 

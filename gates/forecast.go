@@ -14,7 +14,7 @@ func (r *run) forecast(ctx context.Context, everything bool) (err error) {
 		if g.units, err = r.listUnits(ctx, g, r.first); err != nil {
 			return err
 		}
-		for i, hit := range lookupAll(g.units, r.Force) {
+		for i, hit := range r.lookupAll(ctx, g.units) {
 			if u := g.units[i]; hit == nil {
 				u.Outcome, u.Source = Planned, Executed
 			} else {

@@ -131,6 +131,7 @@ type (
 		Signer string  `json:"signer"`
 		Saved  Seconds `json:"saved_seconds"`
 		CPU    Seconds `json:"saved_cpu_seconds"`
+		Shared bool    `json:"from_shared_cache,omitempty"`
 	}
 	refusalDetail struct {
 		Paths []string `json:"paths"`

@@ -27,6 +27,7 @@ type run struct {
 	config  *config.Config
 	home    *home.Home
 	cache   *cache.Cache
+	shared  *cache.Shared // nil with no shared cache
 	scratch *scratch
 	// host is opened when something is first to be executed.
 	host     *admission.Host
@@ -72,9 +73,13 @@ func open(ctx context.Context, o Options) (r *run, err error) {
 	if r.home, err = home.Open(o.Env); err != nil {
 		return nil, err
 	}
+	if err = r.openShared(); err != nil {
+		r.home.Close()
+		return nil, err
+	}
 	r.cache = cache.New(r.home.Store, cache.Options{
 		Place:      cache.Place{Root: r.repo.Root, Home: r.home.User},
-		Repository: r.repo.CommonDir, Key: r.home.Key.Private(), Trust: r.home.Trust,
+		Repository: r.repo.CommonDir, Key: r.home.Key.Private(), Trust: r.home.Trust, Shared: r.shared,
 	})
 	r.report = &Report{Run: ledger.NewID(), Units: []*Unit{}, scratch: r.scratch}
 	return r, nil
@@ -95,6 +100,7 @@ func (r *run) prepare(ctx context.Context) (err error) {
 
 // finish releases all but the report's own files.
 func (r *run) finish(err error) (*Report, error) {
+	r.closeShared(context.Background())
 	_ = r.cache.Flush() // Only a saving for the next run.
 	if r.home.Close(); r.host != nil {
 		r.host.Close()

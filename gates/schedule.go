@@ -37,7 +37,7 @@ func (r *run) runGate(ctx context.Context, g *gate) (err error) {
 		return nil
 	}
 	var misses []*unit
-	for i, hit := range lookupAll(g.units, r.Force) {
+	for i, hit := range r.lookupAll(ctx, g.units) {
 		if u := g.units[i]; hit == nil {
 			misses = append(misses, u)
 		} else {
@@ -54,12 +54,14 @@ func (r *run) runGate(ctx context.Context, g *gate) (err error) {
 	return r.fly(ctx, misses)
 }
 
-func lookupAll(units []*unit, force bool) []*cache.Hit {
+// lookupAll returns the evidence, if any, of each of a gate's units.
+func (r *run) lookupAll(ctx context.Context, units []*unit) []*cache.Hit {
+	fetched := r.fetch(ctx, units)
 	hits := make([]*cache.Hit, len(units))
 	var workers errgroup.Group
 	workers.SetLimit(runtime.GOMAXPROCS(0))
 	for i, u := range units {
-		workers.Go(func() error { hits[i] = u.lookup(u.tree.view, force); return nil })
+		workers.Go(func() error { hits[i] = r.heed(u, u.lookup(u.tree.view, r.Force), fetched[i]); return nil })
 	}
 	_ = workers.Wait()
 	return hits
@@ -71,6 +73,9 @@ func (r *run) adopt(u *unit, hit *cache.Hit) {
 	u.Outcome, u.Source, u.Attempt, u.Key = ledger.Pass, Reused, ev.Attempt, ev.Key.String()
 	u.Wall, u.CPU, u.Causes = seconds(ev.Wall), seconds(ev.CPU), nil
 	u.Reason = fmt.Sprintf("the same inputs passed on %s at %s", ev.Host, ev.Commit[:min(12, len(ev.Commit))])
+	if ev.Fetched {
+		u.Reason = fromShared + ": " + u.Reason
+	}
 	u.output = output{text: func() string { return r.cache.Place().Relocate(string(hit.Output), ev.Root) }}
 }
 
@@ -81,7 +86,10 @@ func (r *run) reuse(u *unit, hit *cache.Hit, how string) {
 	}
 	ev := hit.Evidence
 	row := u.row(ledger.KindReuse, how)
-	row.Outcome, row.Detail = ledger.Pass, detail(reuseDetail{ev.Run, ev.Host, ev.Commit, keys.Format(ev.Signer), u.Wall, u.CPU})
+	if ev.Fetched {
+		row.Reason = cmp.Or(how, fromShared)
+	}
+	row.Outcome, row.Detail = ledger.Pass, detail(reuseDetail{ev.Run, ev.Host, ev.Commit, keys.Format(ev.Signer), u.Wall, u.CPU, ev.Fetched})
 	r.journal.add(row)
 	r.emit(Event{Kind: Finished, Unit: u.Unit})
 }
