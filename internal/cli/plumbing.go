@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tollgate-ci/tollgate/internal/fault"
 	"github.com/tollgate-ci/tollgate/internal/land"
 	"github.com/tollgate-ci/tollgate/queue"
 )
@@ -44,35 +43,16 @@ func (a *app) plumbingCommands() []*cobra.Command {
 // inWindow sends a record that only the grantee may.
 func (a *app) inWindow(kind queue.Type) queueAction {
 	return func(ctx context.Context, s *land.Session, _ []string) error {
-		id, err := s.Send(ctx, func(state *queue.State) *queue.Record {
-			if w := state.Window; w == nil || w.Grantee != s.Client.Party() {
-				return nil
-			} else if kind == queue.Return {
-				return &queue.Record{Type: kind, Window: w.ID}
-			}
-			return &queue.Record{Type: kind}
-		})
-		if err == nil && id == 0 {
-			err = fault.Refusedf("%s holds no window; do not push, and run `tollgate queue wait` for another", s.Client.Party())
-		}
+		id, err := s.InWindow(ctx, kind, 0)
 		return a.sent(s, id, 0, err)
 	}
 }
 
 func (a *app) landed(ctx context.Context, s *land.Session, args []string) error {
 	var commit string
-	var signals []queue.Seq
-	for i, word := range args {
-		if i == 0 {
-			commit = word
-			continue
-		}
-		e, err := s.Find(ctx, word)
-		if err != nil {
-			return err
-		}
-		signals = append(signals, e.Signal)
+	if len(args) > 0 {
+		commit, args = args[0], args[1:]
 	}
-	id, err := s.Report(ctx, commit, signals)
+	id, err := s.Report(ctx, 0, commit, args)
 	return a.sent(s, id, 0, err)
 }

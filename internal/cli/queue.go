@@ -15,38 +15,20 @@ import (
 	"github.com/tollgate-ci/tollgate/queue"
 )
 
-const recentExits = 10
-
 func (a *app) queueCommand() *cobra.Command {
 	commands := []*cobra.Command{a.queueStatus(), a.queueLog(), a.queueReplay(), a.queueRecover()}
 	return group("queue", "Read and govern the landing queue", slices.Concat(commands, a.decisionCommands(), a.plumbingCommands())...)
 }
 
-type queueDocument struct {
-	Target string `json:"target"`
-	Party  string `json:"party"`
-	*queue.State
-	Front *queue.Seq `json:"front"`
-}
-
 func (a *app) queueStatus() *cobra.Command {
 	return a.onQueue(&cobra.Command{Use: "status", Short: "Show the queue, its window and its open decisions", Args: cobra.NoArgs},
 		func(_ context.Context, s *land.Session, _ []string) (err error) {
-			s.Client.View(func(state *queue.State) {
-				recent := *state
-				recent.Exits = append([]queue.Exit{}, state.Exits[max(0, len(state.Exits)-recentExits):]...)
-				recent.Entries = append([]*queue.Entry{}, state.Entries...)
-				doc := queueDocument{Target: s.Target.String(), Party: s.Client.Party(), State: &recent}
-				if front := state.Front(); front != nil {
-					doc.Front = &front.Signal
-				}
-				err = report(a, doc, doc.text())
-			})
+			s.Survey(func(o land.Overview) { err = report(a, o, describeQueue(o)) })
 			return err
 		})
 }
 
-func (d queueDocument) text() string {
+func describeQueue(d land.Overview) string {
 	var text strings.Builder
 	say := func(format string, args ...any) { fmt.Fprintln(&text, term.Line(fmt.Sprintf(format, args...))) }
 	say("%s: record %d, epoch %d; you are %s", d.Target, d.Seq, d.Epoch, d.Party)

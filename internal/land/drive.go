@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/tollgate-ci/tollgate/gates"
 	"github.com/tollgate-ci/tollgate/internal/fault"
 	"github.com/tollgate-ci/tollgate/queue"
 )
@@ -128,7 +127,7 @@ func (s *Session) Send(ctx context.Context, decide func(*queue.State) *queue.Rec
 		if err != nil || held == "" {
 			return id, Explain(err)
 		}
-		s.Progress(gates.Event{Kind: gates.Queued, Text: held})
+		s.tell(ForQueue, held)
 		if err := s.Client.Wait(ctx, seen, patience); err != nil {
 			return 0, Explain(err)
 		} else if s.Client.Position().Seq == seen {
@@ -139,9 +138,68 @@ func (s *Session) Send(ctx context.Context, decide func(*queue.State) *queue.Rec
 	}
 }
 
+// holds reports whether w is the party's window, and has that id unless it is zero.
+func (s *Session) holds(w *queue.Window, id queue.Seq) bool {
+	return w != nil && w.Grantee == s.party && cmp.Or(id, w.ID) == w.ID
+}
+
+// InWindow sends a heartbeat or a return, which only the grantee may. A window of
+// zero is whichever the party holds.
+func (s *Session) InWindow(ctx context.Context, kind queue.Type, window queue.Seq) (queue.Seq, error) {
+	id, err := s.Send(ctx, func(state *queue.State) *queue.Record {
+		if !s.holds(state.Window, window) {
+			return nil
+		} else if kind == queue.Return {
+			return &queue.Record{Type: kind, Window: state.Window.ID}
+		}
+		return &queue.Record{Type: kind}
+	})
+	if err == nil && id == 0 {
+		err = fault.Refusedf("%s holds no window; do not push, and run `tollgate queue wait` for another", s.party)
+	}
+	return id, err
+}
+
+// Abandon ends a landing of head that will not be taken up again. It withdraws what
+// is left in the queue, and returns a report only if the head is on the target.
+func (s *Session) Abandon(ctx context.Context, head string) (*Report, error) {
+	e := queue.Entry{Party: s.party, Head: head}
+	s.Client.View(func(state *queue.State) {
+		for _, left := range slices.Concat(state.Orphans, state.Entries) {
+			if left.Head == head && cmp.Or(left.For, left.Party) == s.party {
+				e = *left
+			}
+		}
+	})
+	if e.Party = s.party; e.Signal != 0 {
+		rep, err := s.Withdraw(ctx, e)
+		if err != nil || rep.Outcome != Landed {
+			return nil, err
+		}
+		return rep, nil
+	}
+	tip, err := s.trunk.Tip(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if found, err := s.trunk.Contains(ctx, tip, e); !found || err != nil {
+		return nil, err
+	}
+	return s.report(e, queue.Result{Fate: queue.AlreadyLanded, Commit: tip}), nil
+}
+
 // Report records that the party has put commit on the target in its window, after
-// reading the target back. With no signals it is for the window's own entry.
-func (s *Session) Report(ctx context.Context, commit string, signals []queue.Seq) (queue.Seq, error) {
+// reading the target back. With no entries named it is for the window's own.
+// A window of zero is whichever the party holds.
+func (s *Session) Report(ctx context.Context, windowID queue.Seq, commit string, named []string) (queue.Seq, error) {
+	var signals []queue.Seq
+	for _, word := range named {
+		e, err := s.Find(ctx, word)
+		if err != nil {
+			return 0, err
+		}
+		signals = append(signals, e.Signal)
+	}
 	t := s.trunk
 	tip, err := t.Tip(ctx)
 	if err != nil {
@@ -166,7 +224,7 @@ func (s *Session) Report(ctx context.Context, commit string, signals []queue.Seq
 			}
 		}
 	})
-	if window.Grantee != s.party {
+	if !s.holds(&window, windowID) {
 		return 0, fault.Refusedf("%s holds no window; see `tollgate queue status`", s.party)
 	}
 	if there, _ := t.isAncestor(ctx, cmp.Or(id, "-"), tip); !there {

@@ -28,7 +28,7 @@ type verdict struct {
 
 // Gate implements queue.Target.
 func (t *trunk) Gate(ctx context.Context, base, commit string, entries []queue.Entry) error {
-	t.Progress(gates.Event{Kind: gates.Queued, Text: fmt.Sprintf("gating %s with %d of the queue's changes", short(base), len(entries))})
+	t.tell(Nothing, fmt.Sprintf("gating %s with %d of the queue's changes", short(base), len(entries)))
 	var excused []*gates.Unit
 	if len(entries) == 1 && t.Alone(entries[0]) && entries[0].Authorization == 0 {
 		gate := termsOf(entries[0]).Skip.Gate

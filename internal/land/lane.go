@@ -14,7 +14,6 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/tollgate-ci/tollgate/gates"
 	"github.com/tollgate-ci/tollgate/internal/fault"
 	"github.com/tollgate-ci/tollgate/queue"
 )
@@ -25,7 +24,8 @@ const namedFiles = 20
 func (s *Session) holdLane(ctx context.Context) (release func(), err error) {
 	lock := flock.New(filepath.Join(s.Repo.GitDir, "tollgate-land.flock"))
 	if got, err := lock.TryLock(); err == nil && !got {
-		s.Progress(gates.Event{Kind: gates.Queued, Text: "waiting for another `tollgate land` in this worktree"})
+		s.tell(ForLane, "waiting for another `tollgate land` in this worktree")
+		defer s.Waits(Nothing, "")
 	}
 	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)
@@ -60,9 +60,25 @@ func (s *Session) committed(ctx context.Context) (head, branch string, err error
 	return status.head, status.branch, nil
 }
 
+// Pin checks a change without queueing it, and binds it to the lane's present HEAD.
+func (s *Session) Pin(ctx context.Context, c Change) (Change, error) {
+	if err := c.check(); err != nil {
+		return c, err
+	}
+	head, _, err := s.committed(ctx)
+	if err == nil {
+		err = c.checkHead(head)
+	}
+	c.Head = head
+	return c, err
+}
+
 // entry describes the lane's change as the queue will know it.
 func (s *Session) entry(ctx context.Context, tip string, c Change) (queue.Entry, error) {
 	head, branch, err := s.committed(ctx)
+	if err == nil {
+		err = c.checkHead(head)
+	}
 	if err != nil {
 		return queue.Entry{}, err
 	}

@@ -5,6 +5,7 @@ package land
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -31,6 +32,10 @@ type Options struct {
 	// Progress receives the events of the run in the party's own lane, and notes
 	// and waits from the rest of the landing. It may be nil.
 	Progress func(gates.Event)
+	// Waits, if set, is told what holds the party up, and Nothing when it goes on.
+	Waits func(what Wait, detail string)
+	// Party, if set, acts in place of TOLLGATE_PARTY and the lane's own name.
+	Party string
 }
 
 // Session is one party's dealings with one target's queue.
@@ -47,11 +52,16 @@ type Session struct {
 	home   *home.Home
 	party  string
 	trunk  *trunk
+	// id tells apart the sessions of one process, which may share a party's name.
+	id string
 }
 
 // Open finds the target and opens its log, without reading it.
 func Open(ctx context.Context, o Options) (s *Session, err error) {
-	s = &Session{Options: o}
+	s = &Session{Options: o, id: rand.Text()[:8]}
+	if s.Waits == nil {
+		s.Waits = func(Wait, string) {}
+	}
 	if s.Progress == nil {
 		s.Progress = func(gates.Event) {}
 	}
@@ -85,7 +95,7 @@ func Open(ctx context.Context, o Options) (s *Session, err error) {
 }
 
 func (s *Session) partyName() (string, error) {
-	if name := s.home.Party; len(name) > queue.MaxName {
+	if name := cmp.Or(s.Options.Party, s.home.Party); len(name) > queue.MaxName {
 		return "", fault.Usagef("TOLLGATE_PARTY is longer than %d bytes; shorten it", queue.MaxName)
 	} else if name != "" {
 		return name, nil
@@ -144,14 +154,17 @@ func (s *Session) settings(agreed map[string]string) queue.Settings {
 
 // Party returns this process as a party.
 func (s *Session) Party() *queue.Party {
-	self, _ := json.Marshal(proc.Self()) // Plain data always encodes.
+	self, _ := json.Marshal(struct { // Plain data always encodes.
+		proc.Owner
+		Session string `json:"session"`
+	}{proc.Self(), s.id})
 	return &queue.Party{
 		Client: s.Client, Target: s.trunk, Settings: s.settings, Process: self,
 		Dead: func(process json.RawMessage) bool {
 			var owner proc.Owner
 			return json.Unmarshal(process, &owner) == nil && owner.PID > 0 && owner.Liveness() == proc.Dead
 		},
-		Waiting: func(place string) { s.Progress(gates.Event{Kind: gates.Queued, Text: place}) },
+		Waiting: func(place string) { s.tell(ForQueue, place) },
 	}
 }
 
@@ -180,6 +193,7 @@ const (
 	KindWeakening ledger.Kind = "weakening"
 	KindSkip      ledger.Kind = "skip"
 	KindFlake     ledger.Kind = "flake"
+	KindFinding   ledger.Kind = "finding"
 )
 
 // row starts a ledger row about an entry.

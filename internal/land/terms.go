@@ -58,6 +58,18 @@ type Change struct {
 	// WorkUnit names the change. By default it is the branch.
 	WorkUnit string
 	Skip     Skip
+	// Head, if set, is the only commit that may land.
+	Head string
+}
+
+// DefaultPriority lies between the first, 0, and the last.
+const DefaultPriority = 5
+
+func (c Change) checkHead(head string) error {
+	if c.Head != "" && c.Head != head {
+		return fault.Refusedf("the checkout is at %s, and %s was asked for; ask again for the commit that should land", short(head), short(c.Head))
+	}
+	return nil
 }
 
 func (c Change) check() error {
@@ -66,6 +78,8 @@ func (c Change) check() error {
 		return fault.Usagef("there is no method %q; use rebase, squash or merge", c.Method)
 	case c.Priority < 0 || c.Priority > queue.MaxPriority:
 		return fault.Usagef("the priority is %d; give one from 0 (first) to %d", c.Priority, queue.MaxPriority)
+	case c.Head != "" && !isObjectID(c.Head):
+		return fault.Usagef("the head %q is not a commit's id; give all of it, as `git rev-parse HEAD` prints it", c.Head)
 	case c.Skip != Skip{} && (c.Skip.Gate == "" || c.Skip.Reason == "" || c.Skip.Fix == ""):
 		return fault.Usagef("--skip-gate, --reason and --fix-wu go together; name the gate, say why, and name the work unit that will fix it")
 	}

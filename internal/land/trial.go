@@ -142,11 +142,11 @@ func (t *trunk) inPool(o gates.Options) (gates.Options, error) {
 		}
 		o.Env = append(o.Env, pair)
 	}
-	o.Dir, o.Progress = root, func(e gates.Event) {
+	o.Dir, o.Progress = root, Watch(t.Waits, func(e gates.Event) {
 		if e.Kind == gates.Waiting {
 			t.Progress(e)
 		}
-	}
+	})
 	return o, nil
 }
 
