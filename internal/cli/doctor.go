@@ -6,15 +6,22 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
+	"sync"
+	"time"
 
+	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/status"
 
 	"github.com/tollgate-ci/tollgate/admission"
 	"github.com/tollgate-ci/tollgate/cache/footprint"
 	"github.com/tollgate-ci/tollgate/cas"
+	"github.com/tollgate-ci/tollgate/cas/client"
 	"github.com/tollgate-ci/tollgate/gates"
+	"github.com/tollgate-ci/tollgate/internal/config"
 	"github.com/tollgate-ci/tollgate/internal/git"
 	"github.com/tollgate-ci/tollgate/internal/home"
 	"github.com/tollgate-ci/tollgate/internal/land"
@@ -60,7 +67,7 @@ func (a *app) doctorCommand() *cobra.Command {
 	return &cobra.Command{Use: "doctor", Short: "Check this host and checkout, and name what is missing", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			d := &diagnosis{Outcome: ledger.Pass}
-			a.examineHost(d)
+			a.examineHost(cmd.Context(), d)
 			repo, err := a.repo(cmd.Context())
 			if err != nil {
 				d.add("repository", "", err, limited)
@@ -79,7 +86,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		}}
 }
 
-func (a *app) examineHost(d *diagnosis) {
+func (a *app) examineHost(ctx context.Context, d *diagnosis) {
 	err := observe.Available()
 	if err != nil {
 		err = fmt.Errorf("%w; commands run unobserved, and are reused only if their gate declares `inputs`", err)
@@ -104,6 +111,54 @@ func (a *app) examineHost(d *diagnosis) {
 	err = cmp.Or(h.Store.Write(cas.Batch{Blobs: [][]byte{probe}}), h.Store.Verify(cas.Sum(probe)))
 	usage, usageErr := h.Store.Usage()
 	d.add("cache", fmt.Sprintf("%s of %s in %s", humanize.IBytes(uint64(usage.Bytes)), humanize.IBytes(uint64(usage.MaxBytes)), h.CacheDir), cmp.Or(err, usageErr), broken)
+	examineServers(ctx, d, h.Host)
+}
+
+// serverPatience bounds the wait for all the servers together.
+const serverPatience = 10 * time.Second
+
+func examineServers(ctx context.Context, d *diagnosis, h config.Host) {
+	ctx, cancel := context.WithTimeout(ctx, serverPatience)
+	defer cancel()
+	addresses := append([]string{h.Cache}, h.Remote...)
+	able, errs := make([]*repb.ServerCapabilities, len(addresses)), make([]error, len(addresses))
+	var asking sync.WaitGroup
+	for i, address := range addresses {
+		if address != "" {
+			asking.Go(func() { able[i], errs[i] = capabilities(ctx, address, h) })
+		}
+	}
+	asking.Wait()
+	if h.Cache != "" {
+		d.add("shared", h.Cache+" is a cache", errs[0], broken)
+		if errs[0] == nil && !h.CacheReadOnly && !able[0].GetCacheCapabilities().GetActionCacheUpdateCapabilities().GetUpdateEnabled() {
+			d.add("shared", "", errors.New("it takes no results from this host; use a token with write access, or set TOLLGATE_CACHE_READ_ONLY=1"), limited)
+		}
+	}
+	for i, address := range h.Remote {
+		err := errs[i+1]
+		if err == nil && !able[i+1].GetExecutionCapabilities().GetExecEnabled() {
+			err = fmt.Errorf("%s does not execute for this host; start it with --execute, and use a token with execute access", address)
+		}
+		d.add("remote", address+" executes", err, broken)
+	}
+}
+
+// capabilities asks a server what it offers, which must include a cache by SHA-256.
+func capabilities(ctx context.Context, address string, h config.Host) (*repb.ServerCapabilities, error) {
+	c, err := client.Dial(address, client.Options{Token: h.Token, CAFile: h.CAFile})
+	if err != nil {
+		return nil, err
+	}
+	defer c.Close()
+	able, err := repb.NewCapabilitiesClient(c.Conn()).GetCapabilities(ctx, &repb.GetCapabilitiesRequest{InstanceName: c.Instance()})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %s; check the address, TOLLGATE_TOKEN and TOLLGATE_CA_FILE", address, status.Convert(err).Message())
+	}
+	if !slices.Contains(able.GetCacheCapabilities().GetDigestFunctions(), repb.DigestFunction_SHA256) {
+		return nil, fmt.Errorf("%s stores no blobs by SHA-256; check its configuration and the instance name", address)
+	}
+	return able, nil
 }
 
 func (a *app) examineCheckout(ctx context.Context, d *diagnosis, repo *git.Repo) {
