@@ -164,11 +164,13 @@ func (a *action) timeout() time.Duration { return cmp.Or(a.Timeout.AsDuration(),
 // measured gives the default guess, since other runs read it from the host's table.
 func parseWeight(text string) admission.Weight {
 	const maxPoints, maxWorkers, maxMemory = 8, 4096, 1 << 44
+	const minCPU = 0.02 // With none, nothing would bound how many run at once.
 	var w admission.Weight
 	sane := json.Unmarshal([]byte(text), &w) == nil && len(w.Points) > 0 && len(w.Points) <= maxPoints &&
 		slices.Contains([]admission.Basis{admission.Guessed, admission.Declared, admission.Measured, admission.Elastic}, w.Basis)
 	previous := 0
-	for _, p := range w.Points {
+	for i, p := range w.Points {
+		w.Points[i].CPU = max(p.CPU, minCPU)
 		sane = sane && p.Workers > previous && p.Workers <= maxWorkers && p.CPU >= 0 && p.CPU <= maxWorkers && p.Memory > 0 && p.Memory <= maxMemory
 		previous = p.Workers
 	}
