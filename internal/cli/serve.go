@@ -59,7 +59,7 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.StringVar(&f.size, "max-size", "10GiB", "evict from the served store beyond `SIZE`")
 	flags.StringArrayVar(&f.repos, "repo", nil, "gate and land in the repository at `DIR`; may be repeated (default: the current one)")
 	flags.BoolVar(&f.custody, "custody", false, "hold custody of the queue, and land detached entries")
-	flags.StringVar(&f.sweep, "sweep", "", "run each new tip in full, without reuse, within `BUDGET` (such as 30m)")
+	flags.StringVar(&f.sweep, "sweep", "", "run each new tip in full, without reuse, for at most `BUDGET` in any hour (such as 10m)")
 	flags.StringVar(&f.cert, "tls-cert", "", "serve TLS with the PEM certificate chain in `FILE`")
 	flags.StringVar(&f.key, "tls-key", "", "the certificate's key is in `FILE`")
 	flags.StringVar(&f.tokens, "tokens", "", "require one of the tokens in `FILE` for everything but health")

@@ -2,9 +2,8 @@ package service
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"log/slog"
+	"log"
 	"net/http"
 	"strconv"
 	"time"
@@ -14,8 +13,7 @@ import (
 	"github.com/tollgate-ci/tollgate/internal/api"
 )
 
-// newHTTP serves routes, whose streams end when streams does.
-func (s *Service) newHTTP(streams context.Context, routes []api.Route) *http.Server {
+func (s *Service) newHTTP(routes []api.Route) *http.Server {
 	mux := http.NewServeMux()
 	rules := map[string]rule{"GET /healthz": {}, "GET /readyz": {}}
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { probe(w, nil) })
@@ -25,14 +23,14 @@ func (s *Service) newHTTP(streams context.Context, routes []api.Route) *http.Ser
 		if route.Executes {
 			rules[route.Pattern] = rule{anyOf: Execute}
 		}
-		mux.Handle(route.Pattern, s.limited(streams, route))
+		mux.Handle(route.Pattern, s.limited(route))
 	}
 	return &http.Server{
 		Handler:           s.guarded(mux, rules),
 		ReadHeaderTimeout: headerTime, ReadTimeout: requestTime, WriteTimeout: responseTime, IdleTimeout: idleTime,
 		MaxHeaderBytes: maxHeaderBytes, DisableGeneralOptionsHandler: true,
 		TLSConfig: s.tls.Clone(),
-		ErrorLog:  slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+		ErrorLog:  log.New(&sampler{log: s.log}, "", 0),
 	}
 }
 
@@ -74,7 +72,7 @@ func (s *Service) guarded(mux *http.ServeMux, rules map[string]rule) http.Handle
 }
 
 // limited counts streams apart from requests, so that followers never crowd out a read.
-func (s *Service) limited(streams context.Context, route api.Route) http.Handler {
+func (s *Service) limited(route api.Route) http.Handler {
 	pool := &s.requests
 	if route.Streams {
 		pool = &s.streams
@@ -95,11 +93,7 @@ func (s *Service) limited(streams context.Context, route api.Route) http.Handler
 		}
 		defer pool.release()
 		if route.Streams {
-			ctx, cancel := context.WithCancel(r.Context())
-			defer cancel()
-			defer context.AfterFunc(streams, cancel)()
 			_ = http.NewResponseController(w).SetWriteDeadline(time.Time{}) // It fails only if the client has gone.
-			r = r.WithContext(ctx)
 		}
 		route.Handler.ServeHTTP(w, r)
 	})
@@ -113,7 +107,7 @@ func (s *Service) refuse(w http.ResponseWriter, pattern string, no *refusal) {
 	case http.StatusServiceUnavailable:
 		w.Header().Set("Retry-After", "1")
 	}
-	// Otherwise the answer would wait for the rest of the body, and the caller would keep a connection.
+	// Otherwise the answer would wait for the rest of the body.
 	w.Header().Set("Connection", "close")
 	api.WriteError(w, no.status, no.message)
 }

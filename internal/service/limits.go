@@ -15,7 +15,7 @@ const (
 	maxHTTPConnections = 1024
 	maxRequests        = 256
 	maxEventStreams    = 256
-	maxBodyBytes       = 1 << 20
+	maxBodyBytes       = 64 << 10
 	maxHeaderBytes     = 64 << 10
 
 	headerTime   = 10 * time.Second

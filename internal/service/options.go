@@ -42,6 +42,9 @@ type Options struct {
 // background reports whether the API has work even when nobody calls it.
 func (o Options) background() bool { return o.API.Custody || o.API.SweepBudget > 0 }
 
+// servesAPI is false without a repository, which leaves the jobs to a server that can finish them.
+func (o Options) servesAPI() bool { return len(o.API.Repos) > 0 && (o.HTTP != "" || o.background()) }
+
 // check refuses what is unsafe or would do nothing, before anything is bound or created.
 func (o Options) check() error {
 	switch {

@@ -2,6 +2,7 @@ package service
 
 import (
 	"log/slog"
+	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -17,4 +18,10 @@ func (s *sampler) warn(message, about, reason string) {
 	if now := time.Now().Unix(); s.second.Swap(now) != now {
 		s.log.Warn(message, "about", about, "reason", reason, "times", s.since.Swap(0))
 	}
+}
+
+// Write takes net/http's complaints, such as a failed handshake.
+func (s *sampler) Write(line []byte) (int, error) {
+	s.warn("failed", "http", strings.TrimSpace(string(line)))
+	return len(line), nil
 }

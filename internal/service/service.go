@@ -87,7 +87,7 @@ func (s *Service) open(ctx context.Context, o Options) (err error) {
 	}
 	if !o.RequireTokens {
 		s.guard.open = Read | Write
-		if o.Execute || o.HTTP != "" && len(o.API.Repos) > 0 {
+		if o.Execute || o.servesAPI() {
 			if err := s.offerTokens(o.Tokens); err != nil {
 				return err
 			}
@@ -116,15 +116,16 @@ func (s *Service) open(ctx context.Context, o Options) (err error) {
 			s.worker = worker.Register(s.grpc, worker.Options{Store: s.store, Results: s.cache, Admission: o.Admission, Dir: filepath.Join(o.Dir, "actions"), Logger: s.log})
 		}
 	}
-	if o.HTTP != "" || o.background() {
+	var routes []api.Route
+	if o.servesAPI() {
 		o.API.Logger = s.log
-		// Jobs end when stop closes the API, and not at the signal.
-		if s.api, err = api.New(context.WithoutCancel(ctx), o.API); err != nil {
+		if s.api, err = api.New(ctx, o.API); err != nil {
 			return err
 		}
+		routes = s.api.Routes()
 	}
 	if o.HTTP != "" {
-		s.http = s.newHTTP(ctx, s.api.Routes())
+		s.http = s.newHTTP(routes)
 	}
 	s.log.Info("serving", "grpc", s.GRPC, "http", s.HTTP, "dir", o.Dir, "execute", o.Execute, "repos", o.API.Repos, "open_access", s.guard.open.String())
 	return nil
