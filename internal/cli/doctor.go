@@ -14,6 +14,7 @@ import (
 	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/tollgate-ci/tollgate/admission"
@@ -120,45 +121,51 @@ const serverPatience = 10 * time.Second
 func examineServers(ctx context.Context, d *diagnosis, h config.Host) {
 	ctx, cancel := context.WithTimeout(ctx, serverPatience)
 	defer cancel()
-	addresses := append([]string{h.Cache}, h.Remote...)
-	able, errs := make([]*repb.ServerCapabilities, len(addresses)), make([]error, len(addresses))
 	var asking sync.WaitGroup
-	for i, address := range addresses {
-		if address != "" {
-			asking.Go(func() { able[i], errs[i] = capabilities(ctx, address, h) })
-		}
+	var cacheErr error
+	if h.Cache != "" {
+		asking.Go(func() { cacheErr = examineServer(ctx, h, h.Cache, false) })
+	}
+	errs := make([]error, len(h.Remote))
+	for i, address := range h.Remote {
+		asking.Go(func() { errs[i] = examineServer(ctx, h, address, true) })
 	}
 	asking.Wait()
 	if h.Cache != "" {
-		d.add("shared", h.Cache+" is a cache", errs[0], broken)
-		if errs[0] == nil && !h.CacheReadOnly && !able[0].GetCacheCapabilities().GetActionCacheUpdateCapabilities().GetUpdateEnabled() {
-			d.add("shared", "", errors.New("it takes no results from this host; use a token with write access, or set TOLLGATE_CACHE_READ_ONLY=1"), limited)
-		}
+		d.add("shared", h.Cache+" is a cache", cacheErr, broken)
 	}
 	for i, address := range h.Remote {
-		err := errs[i+1]
-		if err == nil && !able[i+1].GetExecutionCapabilities().GetExecEnabled() {
-			err = fmt.Errorf("%s does not execute for this host; start it with --execute, and use a token with execute access", address)
-		}
-		d.add("remote", address+" executes", err, broken)
+		d.add("remote", address+" executes", errs[i], broken)
 	}
 }
 
-// capabilities asks a server what it offers, which must include a cache by SHA-256.
-func capabilities(ctx context.Context, address string, h config.Host) (*repb.ServerCapabilities, error) {
+// examineServer requires a cache by SHA-256 and, if executes is set, that this host may execute there.
+func examineServer(ctx context.Context, h config.Host, address string, executes bool) error {
 	c, err := client.Dial(address, client.Options{Token: h.Token, CAFile: h.CAFile})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer c.Close()
 	able, err := repb.NewCapabilitiesClient(c.Conn()).GetCapabilities(ctx, &repb.GetCapabilitiesRequest{InstanceName: c.Instance()})
-	if err != nil {
-		return nil, fmt.Errorf("%s: %s; check the address, TOLLGATE_TOKEN and TOLLGATE_CA_FILE", address, status.Convert(err).Message())
+	switch {
+	case err != nil:
+		return fmt.Errorf("%s: %s; check the address, TOLLGATE_TOKEN and TOLLGATE_CA_FILE", address, status.Convert(err).Message())
+	case !slices.Contains(able.GetCacheCapabilities().GetDigestFunctions(), repb.DigestFunction_SHA256):
+		return fmt.Errorf("%s stores no blobs by SHA-256; check its configuration and the instance name", address)
+	case !executes:
+		return nil
+	case !able.GetExecutionCapabilities().GetExecEnabled():
+		return fmt.Errorf("%s does not execute; start it with --execute", address)
 	}
-	if !slices.Contains(able.GetCacheCapabilities().GetDigestFunctions(), repb.DigestFunction_SHA256) {
-		return nil, fmt.Errorf("%s stores no blobs by SHA-256; check its configuration and the instance name", address)
+	// Capabilities are the same for every caller. Waiting for no operation tests the token, and runs nothing.
+	updates, err := repb.NewExecutionClient(c.Conn()).WaitExecution(ctx, &repb.WaitExecutionRequest{Name: "tollgate-doctor"})
+	if err == nil {
+		_, err = updates.Recv()
 	}
-	return able, nil
+	if s := status.Convert(err); s.Code() == codes.Unauthenticated || s.Code() == codes.PermissionDenied {
+		return fmt.Errorf("%s: %s", address, s.Message())
+	}
+	return nil
 }
 
 func (a *app) examineCheckout(ctx context.Context, d *diagnosis, repo *git.Repo) {

@@ -18,6 +18,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -320,6 +321,8 @@ func TestServeOverTLSAndDoctor(t *testing.T) {
 	doctor := func(l *lane) result { return l.tollgate("doctor", "-C", l.outside) }
 	doctor(farm).exits(0, "ok   shared", "ok   remote")
 	doctor(farm.with("TOLLGATE_TOKEN=tg_wrong")).exits(1, "fail shared", "fail remote", "unknown or revoked")
+	reader := l.token("reader", "read", "--tokens", filepath.Join(l.outside, "tokens"))
+	doctor(farm.with("TOLLGATE_TOKEN="+reader)).exits(1, "ok   shared", "fail remote", "lacks execute access")
 	doctor(farm.with("TOLLGATE_CA_FILE=")).exits(1, "fail shared", "certificate")
 	doctor(l.with("TOLLGATE_CACHE="+strings.Replace(s.grpc, "grpcs", "grpc", 1))).exits(1, "fail shared")
 	cacheOnly := gated(t, "true", nil).serve()
@@ -428,6 +431,36 @@ func TestServeLetsAnActionFinishBeforeStopping(t *testing.T) {
 		t.Errorf("the action did not finish: %v", &response)
 	}
 	s.wait().exits(0)
+}
+
+func TestServeCountsJobsAndEndsStreamsOnStopping(t *testing.T) {
+	t.Parallel()
+	l := gated(t, "true", nil)
+	s := l.serve()
+	events, err := http.Get(s.http + "/v1/events")
+	if err != nil || events.StatusCode != http.StatusOK {
+		t.Fatal(events, err)
+	}
+	defer events.Body.Close()
+	body, _ := json.Marshal(map[string]string{"checkout": l.Dir})
+	if got, text := s.fetch(http.DefaultClient, "POST", servedRuns, string(body), bearerHeader(s.token)); got != http.StatusAccepted {
+		t.Fatal(got, text)
+	}
+	counted := regexp.MustCompile(`tollgate_jobs\{state="\w+"\} 1\n`)
+	if metrics := s.answers(http.StatusOK, "GET", "/metrics"); !counted.MatchString(metrics) {
+		t.Errorf("the job is not counted:\n%s", metrics)
+	}
+	s.signal(syscall.SIGTERM)
+	if _, err := io.ReadAll(events.Body); err != nil {
+		t.Errorf("the stream was cut, not ended: %v", err)
+	}
+	s.wait().exits(0)
+	if err := os.RemoveAll(filepath.Join(l.getenv("TOLLGATE_HOME"), "cache")); err != nil {
+		t.Fatal(err)
+	}
+	if metrics := l.serve().answers(http.StatusOK, "GET", "/metrics"); !counted.MatchString(metrics) {
+		t.Errorf("the job went with the cache directory:\n%s", metrics)
+	}
 }
 
 func TestServeRefusesPastItsLimits(t *testing.T) {
