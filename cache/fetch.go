@@ -283,6 +283,9 @@ func (v *View) keepLatest(ctx context.Context, all []*inquiry) {
 			return r.stored
 		}})
 		addPaths(&batch, q.identity, r.route.paths)
+		if q.Revoked != nil && q.Revoked.Key != r.Key { // As Record would have, had it failed here.
+			batch.Refs = append(batch.Refs, v.c.sign(q.Revoked.Key, *r.Evidence))
+		}
 	}
 	if len(batch.Refs) == 0 {
 		return
