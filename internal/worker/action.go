@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// WeightVariable, in a Command, holds the JSON of the admission.Weight that it expects to need.
+	// WeightVariable holds, in a Command, the JSON of the admission.Weight that it expects to need.
 	WeightVariable = "TOLLGATE_WEIGHT"
 	// DefaultTimeout applies to an action that gives none.
 	DefaultTimeout = time.Hour
