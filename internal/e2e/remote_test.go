@@ -1,0 +1,173 @@
+//go:build linux
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/tollgate-ci/tollgate/gates"
+	"github.com/tollgate-ci/tollgate/internal/redistest"
+	"github.com/tollgate-ci/tollgate/ledger"
+)
+
+// withRemote gives the lane remote capacity on another host: the service at
+// TOLLGATE_TEST_REMOTE, such as Buildbarn, or else our own.
+func (l *lane) withRemote() *lane {
+	l.t.Helper()
+	if address := os.Getenv("TOLLGATE_TEST_REMOTE"); address != "" {
+		return l.with("TOLLGATE_REMOTE=" + address)
+	}
+	s := l.with("TOLLGATE_HOME=" + l.t.TempDir()).serve("--execute")
+	return l.with("TOLLGATE_REMOTE="+s.grpc, "TOLLGATE_TOKEN="+s.token)
+}
+
+// fill takes up the lane's host, and returns the means to free it.
+func (l *lane) fill() (full *lane, free func()) {
+	l.t.Helper()
+	full = l.with("TOLLGATE_MAX_CPU=1")
+	l.put("filled", "")
+	p := full.start("exec", "--cpu=1", "--", "sh", "-c", `echo yes > "$OUTSIDE/filled"; exec sleep 600`)
+	l.await("filled")
+	return full, func() { p.signal(syscall.SIGKILL); p.wait() }
+}
+
+// afar requires that a unit was executed by a remote.
+func (r report) afar(id string) *gates.Unit {
+	r.t.Helper()
+	u := r.unit(id)
+	if u.Source != gates.Executed || u.Remote == "" {
+		r.t.Fatalf("%s did not run remotely: %+v\n%s", id, u, r.Notes)
+	}
+	return u
+}
+
+// fallsBack runs on a full host until the remote has been found wanting, and then frees the host.
+func (l *lane) fallsBack(code int, why string, args ...string) report {
+	l.t.Helper()
+	full, free := l.fill()
+	l.put("tried", "")
+	p := full.start(append([]string{"run", "--json"}, args...)...)
+	l.await("tried")
+	eventually(l.t, "the unit waits here again", func() bool { return strings.Contains(full.tollgate("status").stdout, "waiting ") })
+	free()
+	rep := p.wait().exits(code).report()
+	if rep.unit("check:.").Remote != "" || !slices.ContainsFunc(l.rows(ledger.KindFallback), func(row ledger.Row) bool { return strings.Contains(row.Reason, why) }) {
+		l.t.Fatalf("no fallback for %q: %+v", why, l.rows(ledger.KindFallback))
+	}
+	return rep
+}
+
+func TestRemoteVerdictsStandAndTheirEvidenceHoldsHere(t *testing.T) {
+	t.Parallel()
+	l := gated(t, `echo "in $PWD"; ls > /dev/null; test "$(cat 'odd name' link)" = goodgood && test -x tool`, files{"odd name": "good", "tool": "", ".gitignore": "junk\n", "junk/file": ""})
+	if os.Symlink("odd name", l.Path("link")) != nil || os.Chmod(l.Path("tool"), 0o755) != nil {
+		t.Fatal("cannot set up the checkout")
+	}
+	full, _ := l.withRemote().fill()
+	full.run(0).afar("check:.")
+	l.tollgate("run", "-v").exits(0, "reused check:.", "in "+l.Dir+"\n")
+
+	l.Write("odd name", "bad")
+	if u := full.run(1).failed("check:.").afar("check:."); u.Ended != "exit code 1" {
+		t.Fatalf("%+v", u)
+	}
+	if rows := l.rows(ledger.KindAdmission); !strings.Contains(rows[len(rows)-1].Reason, "overflowed") {
+		t.Fatalf("%+v", rows)
+	}
+}
+
+func TestRemoteIsCheckedAgainstThisTree(t *testing.T) {
+	t.Parallel()
+	// Without the ignored file the gate passes, as it will on a remote that has not been sent it.
+	l := gated(t, `echo yes >> "$OUTSIDE/tried"; ! grep -qs bad deep/ignored`, files{".gitignore": "ignored\n", "deep/kept": ""}).withRemote()
+	l.Write("deep/ignored", "bad")
+	l.fallsBack(1, "deep/ignored differs there")
+
+	// Now that it is known to be read, it is sent.
+	l.Write("deep/ignored", "fine")
+	full, _ := l.fill()
+	full.run(0).afar("check:.")
+}
+
+func TestRemoteThatReadsThisCheckoutByNameIsNotBelieved(t *testing.T) {
+	t.Parallel()
+	l := gated(t, "", files{"data": "good"}).withRemote()
+	// Such evidence would let another worktree pass on this one's data.
+	l.Write("check.sh", `echo yes >> "$OUTSIDE/tried"; grep -q good `+filepath.Dir(l.Dir)+`/""`+filepath.Base(l.Dir)+`/data`)
+	l.Commit("Name the checkout")
+	l.fallsBack(0, "reaches its checkout by name")
+}
+
+func TestRemoteIsNotUsedWhileThisHostHasRoomOrForWhatIsNeeded(t *testing.T) {
+	t.Parallel()
+	l := newLane(t, files{"tollgate.yaml": "gates:\n  build: echo built > made\n  check: {run: grep -q built made, needs: build}\n", ".gitignore": "made\n"}).withRemote()
+	full, free := l.fill()
+	p := full.start("run", "--json")
+	eventually(t, "the build waits", func() bool { return strings.Contains(p.stderr.String(), "build:. is waiting") })
+	free()
+	for _, u := range p.wait().exits(0).report().executed("build:.", "check:.").Units {
+		if u.Gate == "build" && u.Remote != "" {
+			t.Fatalf("%+v", u)
+		}
+	}
+	if u := l.run(0, "--force").unit("build:."); u.Remote != "" {
+		t.Fatalf("%+v", u)
+	}
+}
+
+func TestDeadRemoteCostsNoVerdict(t *testing.T) {
+	t.Parallel()
+	address, err := redistest.FreeAddr()
+	if err != nil {
+		t.Fatal(err)
+	}
+	l := gated(t, "true", nil)
+	l.with("TOLLGATE_REMOTE=worker:1").tollgate("run").exits(2, "TOLLGATE_REMOTE")
+	full, free := l.with("TOLLGATE_REMOTE=grpc://" + address).fill()
+	p := full.start("run", "--json")
+	eventually(t, "the remote is given up", func() bool { return strings.Contains(p.stderr.String(), "is not used") })
+	free()
+	p.wait().exits(0).report().executed("check:.")
+}
+
+func TestRemoteRunsGoTests(t *testing.T) {
+	t.Parallel()
+	content := files{"go.mod": "module m\n\ngo 1.24\n"}
+	for _, name := range []string{"a", "b"} {
+		content[name+"/data"] = "good"
+		// Each waits for the other, so that one host with one core cannot run both.
+		content[name+"/x_test.go"] = `package x
+
+import (
+	"os"
+	"testing"
+	"time"
+)
+
+func TestData(t *testing.T) {
+	f, _ := os.OpenFile(os.Getenv("OUTSIDE")+"/met", os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666)
+	f.WriteString("` + name + `")
+	for size := int64(0); size < 2; time.Sleep(10 * time.Millisecond) {
+		size, _ = f.Seek(0, 2)
+	}
+	if data, _ := os.ReadFile("data"); string(data) != "good" {
+		t.Fatal("bad data")
+	}
+}
+`
+	}
+	l := newLane(t, content).withRemote().with("TOLLGATE_MAX_CPU=1")
+	rep := l.run(0)
+	if rep.unit("test:a").Remote == "" && rep.unit("test:b").Remote == "" {
+		t.Fatalf("neither test ran remotely:\n%s", rep)
+	}
+	l.run(0).executed()
+	l.Write("a/data", "bad")
+	l.Write("b/data", "bad")
+	l.run(1).failed("test:a", "test:b")
+}
