@@ -50,6 +50,8 @@ func (s worker) Work(ctx context.Context, j jobs.Job, tell func(jobs.Wait, strin
 	})
 	if err != nil {
 		return nil, err
+	} else if rep.Why != nil && ctx.Err() != nil {
+		return nil, ctx.Err() // An interruption is no verdict on the change.
 	}
 	if j.Attempts > 1 && rep.Why != nil {
 		// The entry of an earlier attempt must not land after this one has said no.
