@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
 	"os"
 )
@@ -83,7 +82,7 @@ func (s *Store) openLarge(d Digest) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, blobError(d, err)
 	}
-	return &largeReader{store: s, file: f, digest: d, hasher: NewHasher(), left: d.Size}, nil
+	return &largeReader{store: s, file: f, digest: d, check: s.proofs.checker(d), left: d.Size}, nil
 }
 
 // largeReader hashes a blob file as it is read.
@@ -91,7 +90,7 @@ type largeReader struct {
 	store  *Store
 	file   *os.File
 	digest Digest
-	hasher hash.Hash
+	check  *checker
 	left   int64
 	err    error
 }
@@ -104,9 +103,9 @@ func (r *largeReader) Read(p []byte) (int, error) {
 	if errors.Is(err, os.ErrClosed) {
 		return 0, err
 	}
-	r.hasher.Write(p[:n])
+	r.check.add(p[:n])
 	r.left -= int64(n)
-	if err != nil || r.left == 0 && Hash(r.hasher.Sum(nil)) != r.digest.Hash {
+	if err != nil || r.left == 0 && !r.check.matches() {
 		r.err = blobError(r.digest, errDamaged)
 		if err := r.store.locked(r.drop); err != nil {
 			r.err = fmt.Errorf("%w; dropping it: %w", r.err, err)

@@ -51,6 +51,8 @@ type Store struct {
 	queueMu  sync.Mutex
 	queue    []*request
 	flushing bool
+
+	proofs proofs // of large blobs
 }
 
 // Open returns the store in dir, creating the directory if need be. It reads

@@ -13,7 +13,7 @@ import (
 )
 
 // chunkBytes leaves a message, with its framing, just under a size that gRPC pools.
-const chunkBytes = 256<<10 - 16
+const chunkBytes = 1<<20 - 16
 
 var chunks = sync.Pool{New: func() any { return new([chunkBytes]byte) }}
 
