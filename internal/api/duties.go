@@ -106,7 +106,7 @@ func (s *Server) sweepNext(ctx context.Context, session *land.Session) error {
 func (s *Server) sweep(ctx context.Context, session *land.Session, sweep jobs.Sweep) error {
 	budgeted, cancel := context.WithDeadline(ctx, sweep.Deadline)
 	defer cancel()
-	failures, err := session.Sweep(budgeted, sweep.Tip)
+	failures, err := outwait(budgeted, func() ([]land.Finding, error) { return session.Sweep(budgeted, sweep.Tip) })
 	switch sweep.Ended = time.Now().UTC(); {
 	case err == nil:
 		sweep.State = jobs.Swept

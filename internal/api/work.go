@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/tollgate-ci/tollgate/gates"
+	"github.com/tollgate-ci/tollgate/internal/fault"
 	"github.com/tollgate-ci/tollgate/internal/jobs"
 	"github.com/tollgate-ci/tollgate/internal/land"
 	"github.com/tollgate-ci/tollgate/ledger"
@@ -24,6 +25,23 @@ type worker struct{ *Server }
 // Work implements jobs.Worker.
 func (s worker) Work(ctx context.Context, j jobs.Job, tell func(jobs.Wait, string)) (*jobs.Result, error) {
 	waits := func(what land.Wait, detail string) { tell(jobs.Wait(what), detail) }
+	return outwait(ctx, func() (*jobs.Result, error) {
+		waits(land.Nothing, "")
+		return s.attempt(ctx, j, waits)
+	})
+}
+
+// outwait repeats work that gave up on admission, which keeps its place, so that only ctx bounds the wait.
+func outwait[T any](ctx context.Context, work func() (T, error)) (T, error) {
+	for {
+		res, err := work()
+		if class, _ := fault.ClassOf(err); class != fault.Expired || !pause(ctx, leastBackoff) {
+			return res, err
+		}
+	}
+}
+
+func (s worker) attempt(ctx context.Context, j jobs.Job, waits func(land.Wait, string)) (*jobs.Result, error) {
 	if j.Kind == kindRun {
 		return s.run(ctx, j, waits)
 	}

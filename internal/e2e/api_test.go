@@ -19,6 +19,7 @@ import (
 	"github.com/tollgate-ci/tollgate/gates"
 	"github.com/tollgate-ci/tollgate/internal/jobs"
 	"github.com/tollgate-ci/tollgate/internal/land"
+	"github.com/tollgate-ci/tollgate/ledger"
 	"github.com/tollgate-ci/tollgate/queue"
 )
 
@@ -155,8 +156,13 @@ func TestAPIRunWaitsForAdmissionAndOutlivesTheService(t *testing.T) {
 	l := heldLane(t, "first cpu: 1", "second cpu: 1")
 	holder := l.sibling("holder")
 	holding := holder.holding("first")
-	a := apiClient{l.serve()}
+	a := apiClient{l.with("TOLLGATE_MAX_WAIT=1s").serve()}
 	id := a.submit("runs", `{"gates":["second"]}`)
+	a.reaches(id, "waiting admission")
+	eventually(t, "the host's bound on a wait has passed", func() bool {
+		return slices.ContainsFunc(l.rows(ledger.KindAdmission), func(row ledger.Row) bool { return row.Outcome == ledger.Refused })
+	})
+	eventually(t, "the run is made again", func() bool { return len(l.rows(ledger.KindRun)) > 2 })
 	a.reaches(id, "waiting admission")
 	holder.release()
 	holding.wait().exits(0)
