@@ -87,7 +87,7 @@ func (t *txn) clear(v *victim) error {
 	var records []record
 	var stamps []uint16
 	for _, sl := range v.keep {
-		if r, err := t.record(sl); err == nil {
+		if r, err := t.record(*sl); err == nil {
 			records, stamps = append(records, r), append(stamps, sl.stamp)
 		} else if errors.Is(err, ErrCorrupt) {
 			v.evict = append(v.evict, sl)
@@ -120,9 +120,9 @@ type victim struct {
 	name        string
 	pack        uint32
 	size        int64
-	keep, evict []slot
-	cost, kept  int64 // bytes now and afterwards, with the entries' share of the index
-	age         int   // of the most recently used entry in evict
+	keep, evict []*slot // into the list of entries, which is too large to copy
+	cost, kept  int64   // bytes now and afterwards, with the entries' share of the index
+	age         int     // of the most recently used entry in evict
 }
 
 // planEviction picks the files to remove to bring entries within target bytes.
@@ -147,7 +147,7 @@ func planEviction(entries []slot, l listing, clock uint16, target int64) []*vict
 		packs[n] = add(slot{pack: n}, size)
 	}
 	safe := target / 4 * 3
-	for _, sl := range entries {
+	for i, sl := range entries {
 		v := packs[sl.pack]
 		if v == nil {
 			v = add(sl, sl.size)
@@ -155,9 +155,9 @@ func planEviction(entries []slot, l listing, clock uint16, target int64) []*vict
 		v.cost += entryOverhead
 		if cost := sl.size + entryOverhead; cost <= safe {
 			safe -= cost
-			v.keep, v.kept = append(v.keep, sl), v.kept+cost
+			v.keep, v.kept = append(v.keep, &entries[i]), v.kept+cost
 		} else {
-			v.evict, v.age = append(v.evict, sl), min(v.age, age(sl))
+			v.evict, v.age = append(v.evict, &entries[i]), min(v.age, age(sl))
 		}
 	}
 

@@ -28,7 +28,7 @@ func registerStorage(g *grpc.Server, s storage) {
 	handle := func(_ context.Context, req any) (any, error) {
 		return s.findMissing(req.(*emptypb.Empty).ProtoReflect().GetUnknown())
 	}
-	desc.Methods[at].Handler = func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC's signature
+	desc.Methods[at].Handler = func(_ any, ctx context.Context, decode func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) {
 		req := &emptypb.Empty{}
 		if err := decode(req); err != nil {
 			return nil, err
