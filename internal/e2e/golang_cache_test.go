@@ -214,3 +214,18 @@ func TestGoSavedSettingsAreSeenAtOnce(t *testing.T) {
 	l.put("goenv", "GOFLAGS=-tags=tagged\n")
 	l.run(1, "vet")
 }
+
+func TestGoBodyEditListsNothingButANewImportDoes(t *testing.T) {
+	t.Parallel()
+	l := goLane(t, files{"a/a.go": goFile("a", ""), "b/b.go": goConst("b", 1)}).wrapGo(`echo "$1" >> "$OUTSIDE/verbs"`)
+	l.run(0, "vet")
+	l.put("verbs", "")
+	l.Write("a/a.go", goFile("a", "", "const N = 1"))
+	if l.run(0, "vet").executed("vet:a"); slices.Contains(l.lines("verbs"), "list") {
+		t.Fatal("an edit below the imports listed packages")
+	}
+	l.Write("a/a.go", goNeeds("a", "m/b", "b.N"))
+	l.run(0, "vet")
+	l.Write("b/b.go", goConst("b", 2))
+	l.run(1, "vet").failed("vet:a")
+}

@@ -12,6 +12,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/tollgate-ci/tollgate/internal/paths"
 	"github.com/tollgate-ci/tollgate/oracle"
@@ -33,6 +34,8 @@ type workspace struct {
 	tools *toolchain
 	// sources holds, by directory, the Go files that "./..." could match.
 	sources map[string][]string
+	// outline is read when a listing is first found to be out of date.
+	outline func() outline
 	scopes  []*scope
 	targets map[*oracle.Unit]*target
 	vetted  vettings
@@ -48,6 +51,7 @@ func (Stack) Manifests() []string { return []string{"go.mod"} }
 func (Stack) Load(ctx context.Context, c oracle.Checkout) (*oracle.Workspace, error) {
 	w := &workspace{Checkout: c, sources: map[string][]string{}, targets: map[*oracle.Unit]*target{}}
 	w.vetted.byPkg = map[*pkg]*vetting{}
+	w.outline = sync.OnceValue(w.readOutline)
 	modules := w.discover()
 	if len(modules) == 0 {
 		return nil, nil

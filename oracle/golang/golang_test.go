@@ -87,3 +87,20 @@ func TestSections(t *testing.T) {
 		}
 	}
 }
+
+func TestHeaderHoldsAllThatAListingReads(t *testing.T) {
+	const imports = "\ufeff//go:build a\n\npackage p\n\nimport \"a\"\n\n// #include <b.h>\nimport (\n\t\"C\"\n)"
+	for source, want := range map[string]string{
+		imports + "\n\nfunc F() {}\n":              imports,
+		"package p\n\nvar V int\n":                 "package p",
+		imports + "\n\n//go:embed x\nvar X []byte": "",
+		"package p\n\nimport (\n":                  "",
+	} {
+		if want == "" {
+			want = source
+		}
+		if got := string(header([]byte(source))); got != want {
+			t.Errorf("the header of %q is %q, want %q", source, got, want)
+		}
+	}
+}

@@ -3,15 +3,11 @@ package golang
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
-	"maps"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/tollgate-ci/tollgate/internal/paths"
 	"github.com/tollgate-ci/tollgate/oracle"
 )
 
@@ -33,16 +29,11 @@ type graph struct {
 	native    []*pkg
 }
 
-// graph loads a scope's graph, without the go command if nothing has changed.
+// graph loads a scope's graph.
 func (w *workspace) graph(ctx context.Context, s *scope) (*graph, error) {
-	var l *listing
-	key := w.memoKey(s)
-	if data, ok := w.Memo.Recall(key); !ok || json.Unmarshal(data, &l) != nil {
-		var err error
-		if l, err = w.list(ctx, s); err != nil {
-			return nil, err
-		}
-		w.remember(key, s, l)
+	l, err := w.listing(ctx, s)
+	if err != nil {
+		return nil, err
 	}
 	g := &graph{w: w, scope: s, all: l.Packages, goroot: w.abs(cmp.Or(l.GOROOT, w.tools.env["GOROOT"])), packages: map[string]*pkg{}, nodes: map[*pkg]*oracle.Node{}, problems: map[*pkg]string{}}
 	g.toolchain = w.tools.node(g.goroot)
@@ -64,50 +55,6 @@ func (w *workspace) graph(ctx context.Context, s *scope) (*graph, error) {
 	}
 	s.graph = g
 	return g, nil
-}
-
-// memoKey holds what decides a listing, other than the files that it names.
-func (w *workspace) memoKey(s *scope) string {
-	place := ""
-	if s.anchored { // From another root, "../lib" is another directory.
-		place = digest(w.Root)
-	}
-	return fmt.Sprintf("go list 2 %s %q %q %q %q %q", place, s.modules, w.rel(s.work), w.tools.path, w.tools.env, slices.Sorted(maps.Keys(w.sources)))
-}
-
-func (w *workspace) remember(key string, s *scope, l *listing) {
-	// A missing package can appear anywhere, so no list of sources would do.
-	if w.tools.doubt(gateVet) != "" || slices.ContainsFunc(l.Packages, func(p *pkg) bool { return p.Problem+p.TestProblem != "" }) {
-		return
-	}
-	tools := w.tools.node(w.abs(l.GOROOT))
-	files := slices.Concat(tools.Files, s.manifests)
-	for _, file := range s.manifests {
-		switch path.Base(file) {
-		case "go.mod":
-			files = append(files, strings.TrimSuffix(file, "mod")+"sum")
-		case "modules.txt": // Its directory alone turns vendoring on.
-			files = append(files, path.Dir(file))
-		default:
-			files = append(files, file+".sum")
-		}
-	}
-	dirs := tools.Dirs
-	listed := map[string]bool{}
-	for _, p := range l.Packages {
-		listed[p.Dir] = true
-		files = append(files, p.paths(p.Files, p.TestFiles, p.Ignored)...)
-		dirs = append(dirs, p.dirs(p.EmbedDirs, p.TestEmbedDirs)...)
-	}
-	for dir, sources := range w.sources {
-		// Build constraints exclude all of it, until one is edited.
-		if !listed[dir] && slices.ContainsFunc(s.modules, func(module string) bool { return paths.Within(module, dir) }) {
-			files, dirs = append(files, sources...), append(dirs, oracle.Dir{Path: dir, Only: sourceSuffixes})
-		}
-	}
-	if data, err := json.Marshal(l); err == nil {
-		w.Memo.Remember(key, data, files, dirs)
-	}
 }
 
 // paths returns names from the package's directory in a node's form.
