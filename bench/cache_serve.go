@@ -18,7 +18,7 @@ const (
 	servingTarget          = 300e6 // bytes
 )
 
-// cacheServer is a running tollgate serve. All of a lab's use one store.
+// cacheServer is a running tollgate serve.
 type cacheServer struct {
 	address string
 	began   time.Time
@@ -26,13 +26,18 @@ type cacheServer struct {
 	stop    func()
 }
 
-// startCache returns once the server listens.
+// startCache starts a server on the store that all of a lab's caches use.
 func startCache(ctx context.Context, l *lab) (*cacheServer, error) {
-	binary, err := l.binary()
+	host, err := l.host("cache", "")
 	if err != nil {
 		return nil, err
 	}
-	host, err := l.host("cache", "")
+	return startServer(ctx, l, host)
+}
+
+// startServer returns once the server listens.
+func startServer(ctx context.Context, l *lab, host place, args ...string) (*cacheServer, error) {
+	binary, err := l.binary()
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +49,7 @@ func startCache(ctx context.Context, l *lab) (*cacheServer, error) {
 	s := &cacheServer{address: free.Addr().String(), began: time.Now()}
 	ctx, cancel := context.WithCancel(ctx)
 	var output bytes.Buffer
-	cmd := host.command(ctx, binary, "serve", "--grpc", s.address)
+	cmd := host.command(ctx, append([]string{binary, "serve", "--grpc", s.address}, args...)...)
 	cmd.Stdout, cmd.Stderr = &output, &output
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 10*time.Second
 	if err := cmd.Start(); err != nil {
