@@ -33,6 +33,7 @@ type Class int
 const (
 	Landing Class = iota - 1
 	Prep
+	Background
 )
 
 // Request asks for a share.

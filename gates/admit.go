@@ -31,6 +31,8 @@ func (r *run) admission() *admission.Host {
 		o.Writes = []string{r.repo.Root, r.repo.CommonDir, r.home.CacheDir, cmp.Or(r.scratch.parent, os.TempDir())}
 		if r.Stage == ledger.StageLand {
 			o.Class = admission.Landing
+		} else if r.Background {
+			o.Class = admission.Background
 		}
 		r.host = admission.Open(o)
 	})

@@ -47,6 +47,8 @@ type Options struct {
 	WorkUnit string
 	// Stage is by default prep, or ad hoc if Gates is set.
 	Stage ledger.Stage
+	// Background lets every other run go first.
+	Background bool
 	// Estimate is how many runs the work unit is expected to take, or zero.
 	Estimate int
 

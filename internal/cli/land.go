@@ -15,8 +15,7 @@ import (
 )
 
 const (
-	defaultPriority = 5
-	defaultTimeout  = 2 * time.Hour
+	defaultTimeout = 2 * time.Hour
 )
 
 // queueAction is the body of a command that deals with the landing queue.
@@ -72,7 +71,7 @@ func (a *app) landCommand() *cobra.Command {
 func changeFlags(cmd *cobra.Command) *land.Change {
 	c, flags := &land.Change{}, cmd.Flags()
 	flags.StringVar((*string)(&c.Method), "method", string(land.Rebase), "land by `METHOD`: rebase, squash or merge")
-	flags.IntVar(&c.Priority, "priority", defaultPriority, "queue at `N`, from 0 (first) to 9")
+	flags.IntVar(&c.Priority, "priority", land.DefaultPriority, "queue at `N`, from 0 (first) to 9")
 	flags.StringArrayVar(&c.Initiatives, "initiative", nil, "pin the change to initiative `NAME`; may be repeated")
 	flags.StringVar(&c.WorkUnit, "wu", "", "name the work unit `ID` (default: the branch)")
 	flags.StringVar(&c.Skip.Gate, "skip-gate", "", "land past the skippable gate `NAME`, if the target fails it in the same way")
