@@ -26,14 +26,18 @@ type turn struct {
 func (r *run) place(ctx context.Context, a *attempt, ticket *admission.Ticket, placed func()) error {
 	defer func() { ticket.Release() }()
 	defer placed()
+	var waits sync.WaitGroup
+	defer waits.Wait() // A wait writes to the journal, which the run closes.
 	waiting, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	here := make(chan turn, 1)
 	wait := func(ctx context.Context, ticket *admission.Ticket) {
-		s, err := r.await(ctx, ticket, a.gate, a.Name)
-		here <- turn{s, err}
+		waits.Go(func() {
+			s, err := r.await(ctx, ticket, a.gate, a.Name)
+			here <- turn{s, err}
+		})
 	}
-	go wait(waiting, ticket)
+	wait(waiting, ticket)
 
 	var offers <-chan *outlet
 	if len(r.overflow.remotes) > 0 && ticket.Why() != "" && a.movable() {
@@ -68,7 +72,7 @@ func (r *run) place(ctx context.Context, a *attempt, ticket *admission.Ticket, p
 					return err
 				}
 				ticket = tickets[0]
-				go wait(ctx, ticket)
+				wait(ctx, ticket)
 			}
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -27,13 +26,17 @@ const (
 	maxCargoBytes = 4 << 30
 )
 
+const gitDir = ".git"
+
 // item is one entry of a checkout that is sent.
 type item struct {
 	Path   string
 	Mode   fs.FileMode
 	Time   time.Time
 	Digest cas.Digest // a file's; zero for one that only holds its place
+	Size   int64      // of one that holds its place
 	Link   string
+	Source bool // it is in the snapshot
 }
 
 // digests remembers files' plain digests for one run. One that is out of date
@@ -71,59 +74,112 @@ func (d *digests) file(name string) (client.Blob, error) {
 	return d.blob(name, info)
 }
 
-// pack returns a snapshot's files, and the ignored ones that facts show a unit to
-// read. Whatever else lies in a directory that it lists goes by name only.
-func (d *digests) pack(root string, files []string, facts []cache.Fact) (items []item, blobs []client.Blob, err error) {
-	whole := map[string]bool{}
-	for _, name := range files {
-		whole[name] = true
-	}
-	listed := []string{"."}
-	for _, f := range facts {
-		if f.Anchor == cache.InCheckout && filepath.IsLocal(f.Path) && f.Use != cache.Product {
-			if whole[f.Path] = true; f.Use == cache.Listing {
-				listed = append(listed, f.Path)
+// A treatment is how much of a file is sent. The greatest that applies is chosen.
+type treatment uint8
+
+const (
+	byName treatment = iota // it lies in a listed directory
+	bySize                  // the unit looked at it, and did not open it
+	byContent
+	asSource // it is in the snapshot
+)
+
+// cargo is a checkout as it is sent.
+type cargo struct {
+	items []item
+	blobs []client.Blob
+	// standIns has the stamps of the files that went bySize.
+	standIns map[string]footprint.Stamp
+}
+
+// choose returns a snapshot's files, the ignored ones that facts show a unit to
+// use, whatever else lies in a directory that it lists, and the parents of all.
+func choose(root string, files []string, facts []cache.Fact) map[string]treatment {
+	chosen := map[string]treatment{}
+	add := func(name string, t treatment) {
+		for ; name != "."; name, t = path.Dir(name), byName {
+			was, known := chosen[name]
+			if chosen[name] = max(was, t); known {
+				return
 			}
 		}
 	}
-	for _, dir := range listed {
+	list := func(dir string) {
 		entries, _ := os.ReadDir(filepath.Join(root, dir)) // What is not sent shows as a mismatch.
 		for _, entry := range entries {
-			if name := path.Join(dir, entry.Name()); !whole[name] {
-				whole[name] = false
-			}
+			add(path.Join(dir, entry.Name()), byName)
 		}
 	}
+	list(".")
+	for _, name := range files {
+		add(name, asSource)
+	}
+	for _, f := range facts {
+		switch {
+		case f.Anchor != cache.InCheckout || !filepath.IsLocal(f.Path):
+		case f.Use == cache.Listing:
+			add(f.Path, byName)
+			list(f.Path)
+		case f.Use == cache.Product:
+		case f.Use == cache.Presence || path.Base(f.Path) == gitDir || f.State.Kind == cache.Absent:
+			add(f.Path, byName)
+		case f.Use == cache.Inspected:
+			add(f.Path, bySize)
+		default:
+			add(f.Path, byContent)
+		}
+	}
+	return chosen
+}
+
+// pack gathers what choose chooses. It leaves caches behind: no fact covers them,
+// so a unit would take a file that only holds its place for the real one.
+func (d *digests) pack(root string, files []string, facts []cache.Fact, caches globSet) (c cargo, err error) {
+	chosen := choose(root, files, facts)
+	c.standIns = map[string]footprint.Stamp{}
+	// Only real directories are entered, since a link may lead out of the checkout.
+	entered := map[string]bool{".": true}
 	var size int64
-	for _, name := range slices.Sorted(maps.Keys(whole)) {
-		full := filepath.Join(root, name)
+	for _, name := range slices.Sorted(maps.Keys(chosen)) {
+		full, how := filepath.Join(root, name), chosen[name]
 		info, err := os.Lstat(full)
-		if err != nil || slices.Contains(strings.Split(name, "/"), ".git") {
+		if err != nil || !entered[path.Dir(name)] {
 			continue
 		}
-		it := item{Path: name, Mode: info.Mode(), Time: info.ModTime()}
-		if info.Mode()&fs.ModeSymlink != 0 {
-			it.Link, err = os.Readlink(full)
-		} else if whole[name] && info.Mode().IsRegular() {
-			if size += info.Size(); size <= maxCargoBytes {
-				var b client.Blob
-				b, err = d.blob(full, info)
-				it.Digest, blobs = b.Digest, append(blobs, b)
-			}
+		if info.IsDir() && path.Base(name) != gitDir {
+			entered[name] = true
 		}
-		if items = append(items, it); err != nil {
-			return nil, nil, err
-		} else if size > maxCargoBytes || len(items) > maxCargoFiles {
-			return nil, nil, fmt.Errorf("the checkout is over the limit of %d files or %d GiB that can be sent", maxCargoFiles, maxCargoBytes>>30)
+		if how != asSource && caches.covers(full) {
+			continue
+		}
+		it := item{Path: name, Mode: info.Mode(), Time: info.ModTime(), Source: how == asSource}
+		if info.Mode().IsRegular() && how != byName {
+			size += info.Size()
+		}
+		switch {
+		case size > maxCargoBytes || len(c.items) >= maxCargoFiles:
+			return c, fmt.Errorf("the checkout is over the limit of %d files or %d GiB that can be sent", maxCargoFiles, maxCargoBytes>>30)
+		case info.Mode()&fs.ModeSymlink != 0:
+			it.Link, err = os.Readlink(full)
+		case how == byName || !info.Mode().IsRegular():
+		case how != bySize:
+			var b client.Blob
+			b, err = d.blob(full, info)
+			it.Digest, c.blobs = b.Digest, append(c.blobs, b)
+		case info.Mode() == info.Mode().Perm():
+			it.Size, c.standIns[name] = info.Size(), footprint.Of(info)
+		}
+		if c.items = append(c.items, it); err != nil {
+			return c, err
 		}
 	}
-	return items, blobs, nil
+	return c, nil
 }
 
 // unpack lays items out under dir, from a job's inputs. They are copied, since a
 // worker may share its own between actions.
 func unpack(dir string, items []item) error {
-	if err := os.Mkdir(dir, 0o777); err != nil {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
 	root, err := os.OpenRoot(dir)
@@ -131,11 +187,15 @@ func unpack(dir string, items []item) error {
 		return err
 	}
 	defer root.Close()
-	// No repository, so that git neither works here nor looks further up.
-	err = root.WriteFile(".git", nil, 0o666)
 	for i := 0; i < len(items) && err == nil; i++ {
 		if err = root.MkdirAll(path.Dir(items[i].Path), 0o777); err == nil {
 			err = items[i].make(root)
+		}
+	}
+	// Last and deepest first, since a directory may forbid what was just done in it.
+	for _, it := range slices.Backward(items) {
+		if err == nil && it.Mode&fs.ModeSymlink == 0 {
+			err = errors.Join(root.Chtimes(it.Path, it.Time, it.Time), root.Chmod(it.Path, it.Mode.Perm()))
 		}
 	}
 	return err
@@ -158,6 +218,8 @@ func (it item) make(root *os.Root) error {
 			defer from.Close()
 			_, err = io.Copy(to, from)
 		}
+	} else if it.Size > 0 {
+		err = to.Truncate(it.Size)
 	}
-	return errors.Join(err, to.Chmod(it.Mode.Perm()), to.Close(), root.Chtimes(it.Path, it.Time, it.Time))
+	return errors.Join(err, to.Close())
 }

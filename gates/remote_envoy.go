@@ -8,10 +8,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/tollgate-ci/tollgate/cache"
+	"github.com/tollgate-ci/tollgate/cache/footprint"
 	"github.com/tollgate-ci/tollgate/cas"
 	"github.com/tollgate-ci/tollgate/internal/config"
 	"github.com/tollgate-ci/tollgate/internal/git"
@@ -108,11 +110,24 @@ func runEnvoy(file string) error {
 	return errors.Join(gob.NewEncoder(out).Encode(ans), out.Close(), output{file: log}.writeTo(kept), kept.Close())
 }
 
+// barGit makes an empty .git directory a broken repository, which git stops at.
+// It would pass over an empty one, and might find the worker's own further up.
+func barGit(dir string) error {
+	if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
+		return err
+	}
+	return errors.Join(
+		os.Mkdir(filepath.Join(dir, "objects"), 0o777), os.Mkdir(filepath.Join(dir, "refs"), 0o777),
+		os.WriteFile(filepath.Join(dir, "HEAD"), []byte("ref: refs/not-sent\n"), 0o666),
+		os.WriteFile(filepath.Join(dir, "config"), []byte("the repository was not sent\n"), 0o666),
+	)
+}
+
 func (e errand) carryOut(r *run, work string) (ans answer, log string, err error) {
 	if work, err = filepath.EvalSymlinks(work); err != nil {
 		return ans, "", err
 	}
-	here := cache.Place{Root: filepath.Join(work, "checkout"), Home: e.Place.Home}
+	here := cache.Place{Root: filepath.Join(work, "checkout", filepath.Base(e.Place.Root)), Home: e.Place.Home}
 	moved := func(texts []string) (out []string) {
 		for _, text := range texts {
 			out = append(out, here.Relocate(text, e.Place.Root))
@@ -120,9 +135,12 @@ func (e errand) carryOut(r *run, work string) (ans answer, log string, err error
 		return out
 	}
 	r.repo = &git.Repo{Root: here.Root}
-	s := &setting{gate: &gate{Gate: e.Gate}, env: moved(e.Env), caches: moved(e.ToolCaches)}
+	s := &setting{gate: &gate{Gate: e.Gate}, env: moved(e.Env)}
 	command := oracle.Command{Argv: e.Argv, Dir: moved([]string{e.Dir})[0], Env: moved(e.ExtraEnv)}
 	if err := unpack(here.Root, e.Items); err != nil {
+		return ans, "", err
+	}
+	if err := barGit(filepath.Join(here.Root, gitDir)); err != nil {
 		return ans, "", err
 	}
 	if e.Program != nil {
@@ -142,6 +160,9 @@ func (e errand) carryOut(r *run, work string) (ans answer, log string, err error
 	}
 	ans = answer{Root: here.Root, Result: seen.Result, Workers: granted.workers}
 	ans.Result.Footprint = nil
+	// Caches are observed too, to learn whether the unit met them.
+	s.caches = moved(e.ToolCaches)
+	caches := r.allCaches(&unit{setting: s, dir: e.UnitDir})
 	switch fp := seen.Footprint; {
 	case fp == nil:
 		ans.Unfit = "it could not be observed there: " + seen.Unobserved
@@ -149,6 +170,13 @@ func (e errand) carryOut(r *run, work string) (ans answer, log string, err error
 		ans.Unfit = "it connected to " + fp.Connections[0]
 	case seen.Signal != "" && !seen.TimedOut || seen.Cancelled:
 		ans.Unfit = "it was killed there"
+	case (seen.ExitCode != 0 || seen.TimedOut) && slices.ContainsFunc(fp.Inputs, func(a footprint.Access) bool { return caches.covers(a.Path) }):
+		ans.Unfit = "it failed without this host's caches"
+	case slices.ContainsFunc(e.Items, func(it item) bool {
+		_, written := slices.BinarySearch(fp.Written, filepath.Join(here.Root, it.Path))
+		return it.Source && written
+	}):
+		ans.Unfit = "it writes files that git tracks or would track"
 	default:
 		store, err := cas.Open(filepath.Join(work, "store"), cas.Options{})
 		if err != nil {
@@ -157,8 +185,7 @@ func (e errand) carryOut(r *run, work string) (ans answer, log string, err error
 		defer store.Close()
 		// It signs nothing: the run that sent it vouches for the result.
 		c := cache.New(store, cache.Options{Place: here, Key: make([]byte, ed25519.PrivateKeySize)})
-		exempt := r.exempt(&unit{setting: s, dir: e.UnitDir})
-		ans.Facts, err = c.Seal(cache.Identity{Settings: e.Settings, Env: c.Environment(s.env)}, cache.Observation{Footprint: without(fp, exempt), Began: seen.began})
+		ans.Facts, err = c.Seal(cache.Identity{Settings: e.Settings, Env: c.Environment(s.env)}, cache.Observation{Footprint: without(fp, caches), Began: seen.began})
 		if err != nil {
 			ans.Unfit = err.Error()
 		}

@@ -94,11 +94,11 @@ func (o *overflow) prepare(ctx context.Context, x *outlet) error {
 	if err != nil {
 		return err
 	}
-	_, blobs, err := o.files.pack(o.r.repo.Root, o.r.first.snap.Files, nil)
+	c, err := o.files.pack(o.r.repo.Root, o.r.first.snap.Files, nil, nil)
 	if err != nil {
 		return err
 	}
-	return x.Prepare(ctx, append(blobs, program)...)
+	return x.Prepare(ctx, append(c.blobs, program)...)
 }
 
 func (o *overflow) giveUp(x *outlet, why error) {

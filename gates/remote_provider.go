@@ -40,6 +40,16 @@ func (a *attempt) movable() bool {
 		!slices.ContainsFunc(slices.Concat(a.command.Argv[1:], a.command.Env), inScratch)
 }
 
+// allCaches returns the caches that a movable unit has, from the config and the stacks.
+func (r *run) allCaches(u *unit) globSet {
+	set := r.exempt(u)
+	for _, dir := range u.caches {
+		resolved, _ := filepath.EvalSymlinks(dir)
+		set = append(set, glob{base: dir, pattern: "."}, glob{base: cmp.Or(resolved, dir), pattern: "."})
+	}
+	return set
+}
+
 // afar is the provider that an Execution service is.
 type afar struct {
 	*remote.Executor
@@ -49,7 +59,11 @@ type afar struct {
 }
 
 func (p afar) provide(ctx context.Context, a *attempt) error {
-	job, err := p.job(a)
+	c, err := p.files.pack(a.r.repo.Root, a.tree.snap.Files, a.facts, a.r.allCaches(a.unit))
+	if err != nil {
+		return &misfit{err.Error()}
+	}
+	job, err := p.job(a, c)
 	if err != nil {
 		return err
 	}
@@ -67,7 +81,7 @@ func (p afar) provide(ctx context.Context, a *attempt) error {
 	if err := gob.NewDecoder(&encoded).Decode(&ans); err != nil {
 		return err
 	}
-	if why := cmp.Or(ans.Unfit, a.r.differs(ans.Facts)); why != "" {
+	if why := cmp.Or(ans.Unfit, a.r.differs(ans.Facts, c)); why != "" {
 		return &misfit{why}
 	}
 	if err := os.WriteFile(seen.log, []byte(a.r.cache.Place().Relocate(log.String(), ans.Root)), 0o600); err != nil {
@@ -82,19 +96,27 @@ func (p afar) provide(ctx context.Context, a *attempt) error {
 }
 
 // differs names something that a unit met elsewhere and would not have met here.
-func (r *run) differs(facts []cache.Fact) string {
+// It gives the facts of stand-ins the state of the files that they stood for.
+func (r *run) differs(facts []cache.Fact, c cargo) string {
 	place, view := r.cache.Place(), r.cache.View()
-	for _, f := range facts {
+	for i, f := range facts {
 		if f.Use == cache.Location || f.Anchor != cache.InCheckout && place.Reaches(f.Input) {
 			return "it reaches its checkout by name"
-		} else if view.State(f.Input) != f.State {
+		}
+		state := view.State(f.Input)
+		if sent, stood := c.standIns[f.Path]; stood && f.Anchor == cache.InCheckout && f.Use == cache.Inspected {
+			if now, _ := footprint.Lstat(filepath.Join(place.Root, f.Path)); now == sent {
+				facts[i].State = state
+			}
+		}
+		if state != facts[i].State {
 			return f.String() + " differs there"
 		}
 	}
 	return ""
 }
 
-func (p afar) job(a *attempt) (job remote.Job, err error) {
+func (p afar) job(a *attempt, sent cargo) (job remote.Job, err error) {
 	r, c := a.r, a.command
 	timeout := a.timeout()
 	_, mask, _ := strings.Cut(platform(), "Umask:")
@@ -105,9 +127,7 @@ func (p afar) job(a *attempt) (job remote.Job, err error) {
 		Caches: r.config.Caches, ToolCaches: a.caches, Fixed: mergeEnv(r.config.Env, a.gate.Env).Set, Settings: a.identity.Settings,
 		Workers: a.weights.Run.Points[0].Workers, Timeout: timeout,
 	}
-	if e.Items, job.Inputs, err = p.files.pack(r.repo.Root, a.tree.snap.Files, a.facts); err != nil {
-		return job, err
-	}
+	e.Items, job.Inputs = sent.items, sent.blobs
 	if r.scratch.holds(c.Argv[0]) {
 		built, err := p.files.file(c.Argv[0])
 		if err != nil {

@@ -3,6 +3,10 @@
 package e2e
 
 import (
+	"bytes"
+	"crypto/rand"
+	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -170,4 +174,129 @@ func TestData(t *testing.T) {
 	l.Write("a/data", "bad")
 	l.Write("b/data", "bad")
 	l.run(1).failed("test:a", "test:b")
+}
+
+const tried = `echo yes >> "$OUTSIDE/tried"; `
+
+func TestRemoteCheckoutLooksLikeThisOne(t *testing.T) {
+	t.Parallel()
+	l := gated(t, `test -d .git && test "${PWD##*/}" = "$NAME" && test "$(stat -c %a dir)" = 750`, files{"dir/file": ""})
+	if err := os.Chmod(l.Path("dir"), 0o750); err != nil {
+		t.Fatal(err)
+	}
+	full, _ := l.with("NAME=" + filepath.Base(l.Dir)).withRemote().fill()
+	full.run(0).afar("check:.")
+}
+
+func TestRemoteUnitsThatRunAgainHere(t *testing.T) {
+	t.Parallel()
+	const cached = "gates:\n  check: {run: sh check.sh, caches: [memo]}\n"
+	for name, c := range map[string]struct {
+		script, config, why string
+		code                int
+	}{
+		"git":           {script: `! git ls-files | grep -q data`, why: ".git/", code: 1},
+		"absolute link": {script: `grep -q good absolute`, why: "absolute differs there"},
+		"beside":        {script: `! grep -qs bad ../beside`, why: "beside differs there", code: 1},
+		"tracked write": {script: `echo new > data`, why: "writes files that git tracks"},
+		"cold cache":    {script: `grep -q warm memo`, config: cached, why: "without this host's caches"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			content := files{"data": "good", ".gitignore": "memo\nabsolute\n", "memo": "warm"}
+			if c.config != "" {
+				content["tollgate.yaml"] = c.config
+			}
+			l := gated(t, tried+c.script, content)
+			if os.Symlink(l.Path("data"), l.Path("absolute")) != nil || os.WriteFile(filepath.Join(l.Dir, "..", "beside"), []byte("bad"), 0o644) != nil {
+				t.Fatal("cannot set up the checkout")
+			}
+			l.withRemote().fallsBack(c.code, c.why)
+		})
+	}
+}
+
+func TestRemoteDoesNotTakeAPlaceholderForACache(t *testing.T) {
+	t.Parallel()
+	l := gated(t, `test -e memo || cp data memo; ! grep -q bad memo`,
+		files{"tollgate.yaml": "gates:\n  check: {run: sh check.sh, caches: [memo]}\n", "data": "bad", ".gitignore": "memo\n"})
+	l.run(1)
+	l.Write("check.sh", tried+`test -e memo || cp data memo; ! grep -q bad memo`)
+	l.withRemote().fallsBack(1, "caches")
+}
+
+func TestRemoteIsSentNoSecretThatTheUnitDidNotRead(t *testing.T) {
+	t.Parallel()
+	secret, read := rand.Text(), rand.Text() // A constant would be in the binary, which is sent.
+	l := gated(t, `ls > /dev/null; test -s looked; cat moved/key read > /dev/null 2>&1; test -s looked`,
+		files{".gitignore": "looked\nlisted\nread\nmoved\n"})
+	l.Write("looked", secret+" looked at")
+	l.Write("listed", secret+" listed")
+	l.Write("moved/key", "")
+	l.Write("read", read)
+	l.run(0)
+	// What was a directory now leads out of the checkout, and the unit no longer goes there.
+	if os.RemoveAll(l.Path("moved")) != nil || os.Symlink(filepath.Dir(l.put("keys/key", secret+" outside")), l.Path("moved")) != nil {
+		t.Fatal("cannot set up the checkout")
+	}
+	l.Write("check.sh", `test -s looked && grep -q . read`)
+	worker := t.TempDir()
+	s := l.with("TOLLGATE_HOME=" + worker).serve("--execute")
+	full, _ := l.with("TOLLGATE_REMOTE="+s.grpc, "TOLLGATE_TOKEN="+s.token).fill()
+	full.run(0).afar("check:.")
+
+	var kept []byte
+	if err := filepath.WalkDir(worker, func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			data, _ := os.ReadFile(name)
+			kept = append(kept, data...)
+		}
+		return nil
+	}); err != nil {
+		t.Fatal(err)
+	}
+	for text, want := range map[string]bool{read: true, secret: false, s.token: false} {
+		if bytes.Contains(kept, []byte(text)) != want {
+			t.Errorf("the worker holds %q: %t", text, !want)
+		}
+	}
+
+	// The evidence rests on the real file, and not on its stand-in.
+	l.run(0).executed()
+	l.Write("looked", "")
+	l.run(1).failed("check:.")
+}
+
+func TestRemoteAttemptThatIsCutShortIsClosed(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		worker, run syscall.Signal
+		code        int
+	}{
+		"worker killed": {worker: syscall.SIGKILL},
+		"interrupted":   {run: syscall.SIGINT, code: 130},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			l := gated(t, `test "$PWD" = "$(cat "$OUTSIDE/half")$(cat "$OUTSIDE/rest")" && exit; `+tried+`exec sleep 60`, nil)
+			l.put("half", l.Dir[:5])
+			l.put("rest", l.Dir[5:])
+			s := l.with("TOLLGATE_HOME=" + t.TempDir()).serve("--execute")
+			full, free := l.with("TOLLGATE_REMOTE="+s.grpc, "TOLLGATE_TOKEN="+s.token).fill()
+			p := full.start("run", "--json")
+			l.await("tried")
+			s.signal(c.worker)
+			if p.signal(c.run); c.run == 0 {
+				free()
+			}
+			p.wait().exits(c.code)
+			open := map[string]bool{}
+			for _, row := range l.rows(ledger.KindStart, ledger.KindFinish) {
+				open[row.Attempt] = row.Kind == ledger.KindStart
+			}
+			if len(open) == 0 || slices.Contains(slices.Collect(maps.Values(open)), true) {
+				t.Fatalf("open attempts: %v", open)
+			}
+		})
+	}
 }

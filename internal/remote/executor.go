@@ -13,6 +13,7 @@ import (
 	"cloud.google.com/go/longrunning/autogen/longrunningpb"
 	repb "github.com/bazelbuild/remote-apis/build/bazel/remote/execution/v2"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/tollgate-ci/tollgate/cas/client"
@@ -20,6 +21,8 @@ import (
 
 const (
 	greetWait = 5 * time.Second
+	// silenceWait is how long a service may leave a question unanswered while it has a job.
+	silenceWait = 15 * time.Second
 	// transferWait bounds an upload or a download.
 	transferWait = 10 * time.Minute
 	// resumes is how often a broken stream of updates is taken up again.
@@ -30,12 +33,13 @@ const (
 type Executor struct {
 	Address string
 	client  *client.Client
+	silence time.Duration
 }
 
 // Dial prepares to use the service at an address. It connects when first used.
 func Dial(address string, o client.Options) (*Executor, error) {
 	c, err := client.Dial(address, o)
-	return &Executor{address, c}, err
+	return &Executor{address, c, silenceWait}, err
 }
 
 // Close drops the connection.
@@ -43,15 +47,37 @@ func (x *Executor) Close() { x.client.Close() }
 
 // Prepare checks that the service executes, and sends what jobs will share.
 func (x *Executor) Prepare(ctx context.Context, shared ...client.Blob) error {
-	brief, cancel := context.WithTimeout(ctx, greetWait)
-	defer cancel()
-	able, err := repb.NewCapabilitiesClient(x.client.Conn()).GetCapabilities(brief, &repb.GetCapabilitiesRequest{InstanceName: x.client.Instance()})
+	able, err := x.greet(ctx, greetWait)
 	if err != nil {
 		return err
 	} else if !able.GetExecutionCapabilities().GetExecEnabled() {
 		return errors.New("it does not offer execution; start it with --execute")
 	}
 	return x.upload(ctx, shared)
+}
+
+func (x *Executor) greet(ctx context.Context, wait time.Duration) (*repb.ServerCapabilities, error) {
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	return repb.NewCapabilitiesClient(x.client.Conn()).GetCapabilities(ctx, &repb.GetCapabilitiesRequest{InstanceName: x.client.Instance()})
+}
+
+var errSilent = errors.New("it stopped answering")
+
+// watch gives up on a service that is frozen or cut off, whose streams look just
+// like those of a long job. It asks with a call, since servers punish frequent
+// pings. A refusal is an answer: a service that is stopping may yet finish the job.
+func (x *Executor) watch(ctx context.Context, giveUp context.CancelCauseFunc) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(x.silence / 3):
+		}
+		if _, err := x.greet(ctx, x.silence); status.Code(err) == codes.DeadlineExceeded {
+			giveUp(errSilent)
+		}
+	}
 }
 
 func (x *Executor) upload(ctx context.Context, blobs []client.Blob) error {
@@ -63,6 +89,16 @@ func (x *Executor) upload(ctx context.Context, blobs []client.Blob) error {
 // Execute runs a job to a clean exit, and writes each of its outputs to the writer
 // at the same index. It calls started, once, when the job leaves the service's queue.
 func (x *Executor) Execute(ctx context.Context, j Job, started func(), outputs ...io.Writer) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go x.watch(ctx, cancel)
+	if err := x.execute(ctx, j, started, outputs); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	return nil
+}
+
+func (x *Executor) execute(ctx context.Context, j Job, started func(), outputs []io.Writer) error {
 	action, blobs, err := j.encode()
 	if err == nil {
 		err = x.upload(ctx, blobs)
