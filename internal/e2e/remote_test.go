@@ -33,9 +33,10 @@ func (l *lane) withRemote() *lane {
 // fill takes up the lane's host, and returns the means to free it.
 func (l *lane) fill() (full *lane, free func()) {
 	l.t.Helper()
-	full = l.with("TOLLGATE_MAX_CPU=1")
+	// Memory too, since a unit known to need little CPU may overlap a full core.
+	full = l.with("TOLLGATE_MAX_CPU=1", "TOLLGATE_MAX_MEMORY=256MiB")
 	l.put("filled", "")
-	p := full.start("exec", "--cpu=1", "--", "sh", "-c", `echo yes > "$OUTSIDE/filled"; exec sleep 600`)
+	p := full.start("exec", "--cpu=1", "--memory=256MiB", "--", "sh", "-c", `echo yes > "$OUTSIDE/filled"; exec sleep 600`)
 	l.await("filled")
 	return full, func() { p.signal(syscall.SIGKILL); p.wait() }
 }
