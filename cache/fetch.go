@@ -199,8 +199,11 @@ func (v *View) findAttempts(ctx context.Context, all []*inquiry) {
 	}
 	blobs := v.c.shared.download(ctx, wanted)
 	spread(len(all), func(i int) {
-		q, shared := all[i], false
+		q, shared, withheld := all[i], false, false
 		for _, r := range q.routes {
+			withheld = withheld || slices.ContainsFunc(found[slot{failuresSlot, r.key}], func(e entry) bool {
+				return blobs[e.digest] == nil && v.c.distrust(e.signer) == nil
+			})
 			if stored, err := v.c.store.Ref(r.key); err == nil {
 				if ev, err := v.c.vouch(r.key, stored); err == nil && ev.Outcome != Pass {
 					q.consider(&record{ev, r, stored})
@@ -220,7 +223,9 @@ func (v *View) findAttempts(ctx context.Context, all []*inquiry) {
 				shared = shared || q.held != nil && ev.Outcome == Pass && ev.Key == q.held.Evidence.Key && !ev.At.Before(q.held.Evidence.At)
 			}
 		}
-		q.Unshared = q.held != nil && (q.Unshared || !shared)
+		if q.Unshared = q.held != nil && (q.Unshared || !shared); withheld {
+			q.pass, q.Refusal = nil, errors.New("the shared cache lists a failure on these inputs, and cannot produce it")
+		}
 	})
 }
 

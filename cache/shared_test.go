@@ -207,3 +207,20 @@ func TestAHangingCacheIsGivenUpOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestFailureThatCannotBeReadIsDoubt(t *testing.T) {
+	f := newFarm(t)
+	a := f.host(1)
+	pass := a.finish(a.begin("data"), Pass)
+	f.with(a, func() { a.record(pass) })
+	for _, signer := range []checkout{a.another(9), a} {
+		unreadable := make([]byte, maxEvidenceBytes+1)
+		at := slot{failuresSlot, a.View().Key(pass)}
+		f.with(a, func() {
+			a.shared.publish([]parcel{{at, entry{signer.trusted[0], evidenceEntry, cas.Sum(unreadable)}, unreadable}})
+		})
+		if _, hit := f.fetch(f.host(2)); (hit == nil) != signer.trusted[0].Equal(a.trusted[0]) {
+			t.Fatalf("hit: %+v", hit)
+		}
+	}
+}

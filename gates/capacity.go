@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/tollgate-ci/tollgate/admission"
 	"github.com/tollgate-ci/tollgate/ledger"
@@ -56,7 +57,7 @@ func (r *run) place(ctx context.Context, a *attempt, ticket *admission.Ticket, p
 			}
 			offers = nil
 			left := false
-			settled, err := r.send(ctx, a, x, here, func() {
+			settled, err := r.send(ctx, a, x, firstMove, here, func() {
 				giveUp()
 				<-here
 				ticket.Release()
@@ -78,12 +79,16 @@ func (r *run) place(ctx context.Context, a *attempt, ticket *admission.Ticket, p
 	}
 }
 
+// firstMove is how long an attempt lies in a remote's queue before it tries one
+// whose queue is empty. It doubles with each move, since that one may be full too.
+const firstMove = 200 * time.Millisecond
+
 var errRoomHere = errors.New("this host had room first")
 
 // send tries an attempt on a remote, and reports whether that settled it. If the
 // host has room before the remote starts it, its turn is left in here. Otherwise
 // leave is called, to give up the place in the host's queue.
-func (r *run) send(ctx context.Context, a *attempt, x *outlet, here chan turn, leave func()) (bool, error) {
+func (r *run) send(ctx context.Context, a *attempt, x *outlet, stay time.Duration, here chan turn, leave func()) (bool, error) {
 	offer := sync.OnceFunc(func() { r.overflow.free <- x })
 	defer offer()
 	if err := a.open(ctx); err != nil {
@@ -95,17 +100,35 @@ func (r *run) send(ctx context.Context, a *attempt, x *outlet, here chan turn, l
 	var p provider = afar{x.Executor, r.overflow.files, func() { close(started) }}
 	go func() { done <- p.provide(sending, a) }()
 	var err error
-	select {
-	case t := <-here:
-		here <- t
-		if cancel(); <-done != nil {
-			err = errRoomHere
+	var other <-chan *outlet
+	for queued, restless := true, time.After(stay); queued; {
+		queued = false
+		select {
+		case t := <-here:
+			here <- t
+			if cancel(); <-done != nil {
+				err = errRoomHere
+			}
+		case <-started:
+			offer()
+			leave()
+			err = <-done
+		case err = <-done:
+		case <-restless:
+			// An offer stays in the channel only while no other unit wants it.
+			if queued, restless = true, time.After(firstMove); len(r.overflow.free) > 0 {
+				other = r.overflow.free
+			}
+		case y := <-other:
+			if queued = !y.usable(); queued {
+				continue
+			}
+			if cancel(); <-done != nil {
+				offer()
+				return r.send(ctx, a, y, 2*stay, here, leave)
+			}
+			r.overflow.free <- y
 		}
-	case <-started:
-		offer()
-		leave()
-		err = <-done
-	case err = <-done:
 	}
 	if err != nil && (errors.Is(err, errRoomHere) || ctx.Err() != nil) {
 		a.abort(err.Error())

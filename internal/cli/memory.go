@@ -9,6 +9,10 @@ import (
 // Most commands end well below it, and so never pay for one.
 const firstCollection = 48 << 20
 
+// serverBallast is never touched, so it takes no memory. It spaces out the
+// collections of a server whose live heap is tiny and whose every call allocates.
+func serverBallast() []byte { return make([]byte, 40<<20) }
+
 // delayCollection puts off the first collection, and then restores the settings.
 func delayCollection() {
 	percent, limit := debug.SetGCPercent(-1), debug.SetMemoryLimit(firstCollection)

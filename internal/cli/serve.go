@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"github.com/spf13/cobra"
 
@@ -40,6 +41,7 @@ func (a *app) serveCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		defer runtime.KeepAlive(serverBallast())
 		ctx, stop := context.WithCancel(cmd.Context())
 		defer stop()
 		s, err := service.Open(ctx, o)

@@ -301,3 +301,19 @@ func TestRemoteAttemptThatIsCutShortIsClosed(t *testing.T) {
 		})
 	}
 }
+
+func TestRemoteUnitMovesFromAFullWorker(t *testing.T) {
+	t.Parallel()
+	l := newLane(t, files{"tollgate.yaml": "gates:\n  check: {each: 'p/*', run: 'true'}\n", "p/a/file": "", "p/b/file": "", "p/c/file": ""})
+	tokens := l.put("tokens", "")
+	worker := func() *lane { return l.with("TOLLGATE_HOME="+t.TempDir(), "TOLLGATE_MAX_CPU=1") }
+	busy := worker()
+	stuck, idle := busy.serve("--execute", "--tokens", tokens), worker().serve("--execute", "--tokens", tokens)
+	busy.fill()
+	full, _ := l.with("TOLLGATE_REMOTE="+stuck.grpc+","+idle.grpc, "TOLLGATE_TOKEN="+stuck.token).fill()
+	for _, u := range full.run(0).Units {
+		if u.Remote != idle.grpc {
+			t.Fatalf("%+v", u)
+		}
+	}
+}
