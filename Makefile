@@ -4,8 +4,9 @@ PLATFORMS := linux/arm64 darwin/arm64 windows/amd64
 
 .PHONY: build test lint vet cross
 
+# Stripped, because the binary travels with every remote unit.
 build:
-	CGO_ENABLED=0 go build -o bin/tollgate ./cmd/tollgate
+	CGO_ENABLED=0 go build -ldflags="-s -w" -o bin/tollgate ./cmd/tollgate
 
 test:
 	sh scripts/test-tools.sh
