@@ -1,6 +1,6 @@
 LINT_VERSION := v2.15.0
 LINT := .tools/$(LINT_VERSION)/golangci-lint
-PLATFORMS := linux/arm64 darwin/arm64 windows/amd64
+PLATFORMS := darwin/arm64 windows/amd64
 
 .PHONY: build test lint vet cross
 
@@ -22,6 +22,7 @@ cross:
 	for platform in $(PLATFORMS); do \
 		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build ./... || exit 1; \
 	done
+	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build ./internal/observe
 
 $(LINT):
 	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

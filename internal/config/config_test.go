@@ -32,7 +32,7 @@ gates:
       sh check.sh {}
     each: [packages/*, "!packages/old"]
     needs: lint
-    inputs: [../shared, /etc/hosts]
+    inputs: [../common, /etc/hosts]
     outputs: dist
     services: [5432, "db:6379"]
     caches: .cache
@@ -85,7 +85,7 @@ func TestParse(t *testing.T) {
 			{Name: "lint", Line: 9, Run: "make lint"},
 			{
 				Name: "check", Line: 10, Run: "echo é\nsh check.sh {}\n", Each: []string{"packages/*", "!packages/old"},
-				Needs: []string{"lint"}, Inputs: []string{"../shared", "/etc/hosts"}, Outputs: []string{"dist"},
+				Needs: []string{"lint"}, Inputs: []string{"../common", "/etc/hosts"}, Outputs: []string{"dist"},
 				Services: []string{"5432", "db:6379"}, Caches: []string{".cache"}, Inert: []string{"notes"},
 				Env: Env{Pass: []string{"TOKEN"}}, Timeout: 10 * time.Minute, CPU: 0.5, Memory: 300 << 20,
 			},

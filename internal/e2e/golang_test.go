@@ -329,11 +329,11 @@ func TestGoIgnoredAndLinkedSources(t *testing.T) {
 	l := goLane(t, files{
 		".gitignore": "gen/\nscratch/\n*_gen.go\n",
 		"a/a.go":     goNeeds("a", "m/gen", "gen.N * N"),
-		"b/b.go":     goNeeds("b", "", "N"), "shared/n.in": goConst("b", 1),
+		"b/b.go":     goNeeds("b", "", "N"), "common/n.in": goConst("b", 1),
 	}).wrapGo(`echo "$1" >> "$OUTSIDE/verbs"`)
-	l.goSymlink("../shared/n.in", l.Path("b/n.go"))
+	l.goSymlink("../common/n.in", l.Path("b/n.go"))
 	l.Commit("Link")
-	good := files{"gen/n.go": goConst("gen", 1), "a/n_gen.go": goConst("a", 1), "shared/n.in": goConst("b", 1), "scratch/x.go": goFile("x", "_m/gone")}
+	good := files{"gen/n.go": goConst("gen", 1), "a/n_gen.go": goConst("a", 1), "common/n.in": goConst("b", 1), "scratch/x.go": goFile("x", "_m/gone")}
 	for name, text := range good {
 		l.Write(name, text)
 	}
@@ -342,13 +342,13 @@ func TestGoIgnoredAndLinkedSources(t *testing.T) {
 	if l.run(0, "vet").executed(); slices.Contains(l.lines("verbs"), "list") {
 		t.Fatal("an ignored package that nothing imports made an unchanged run list packages")
 	}
-	for name, unit := range map[string]string{"gen/n.go": "vet:a", "a/n_gen.go": "vet:a", "shared/n.in": "vet:b"} {
+	for name, unit := range map[string]string{"gen/n.go": "vet:a", "a/n_gen.go": "vet:a", "common/n.in": "vet:b"} {
 		l.Write(name, strings.Replace(good[name], "1", "2", 1))
 		l.run(1, "vet").failed(unit)
 		l.Write(name, good[name])
 	}
-	l.Write("shared/n.in", good["shared/n.in"]+"\nconst M = 1\n")
-	l.run(0).goChain("vet:b", "shared/n.in")
+	l.Write("common/n.in", good["common/n.in"]+"\nconst M = 1\n")
+	l.run(0).goChain("vet:b", "common/n.in")
 }
 
 func TestGoGeneratorGate(t *testing.T) {
