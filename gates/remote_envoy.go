@@ -34,6 +34,9 @@ const (
 	envoyLog    = "log"
 )
 
+// remoteOutputLimit bounds what comes back, which is held in memory to rewrite its paths.
+const remoteOutputLimit = 16 << 20
+
 func init() {
 	envoy.Handle(func(args []string) int {
 		if err := runEnvoy(args[0]); err != nil {
@@ -103,11 +106,7 @@ func runEnvoy(file string) error {
 	if err != nil {
 		return err
 	}
-	kept, err := os.Create(envoyLog)
-	if err != nil {
-		return err
-	}
-	return errors.Join(gob.NewEncoder(out).Encode(ans), out.Close(), output{file: log}.writeTo(kept), kept.Close())
+	return errors.Join(gob.NewEncoder(out).Encode(ans), out.Close(), os.WriteFile(envoyLog, output{file: log}.clip(remoteOutputLimit), 0o666))
 }
 
 // barGit makes an empty .git directory a broken repository, which git stops at.
