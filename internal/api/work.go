@@ -101,6 +101,9 @@ func (s worker) Abandon(j jobs.Job) (*jobs.Result, error) {
 			}
 		}
 	}
+	if len(lanes) == 0 {
+		return nil, fmt.Errorf("it may still be queued, and land: no repository that is served now holds %s; run `tollgate queue withdraw` in its own", r.Head)
+	}
 	for _, lane := range lanes {
 		var rep *land.Report
 		if err := s.onQueue(ctx, actor{lane, r.Party}, nil, func(session *land.Session) (err error) {

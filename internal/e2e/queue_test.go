@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -322,4 +323,23 @@ func TestQueuePlumbing(t *testing.T) {
 		b.Git("push", "-q", "origin", "HEAD:main")
 		queueDo(b, 0, "landed HEAD")
 	})
+}
+
+func TestQueueReadyRefusesAHeadThatMovedUnderItsGates(t *testing.T) {
+	t.Parallel()
+	main := gated(t, `echo yes > "$OUTSIDE/began"; until test -e "$OUTSIDE/go"; do sleep 0.01; done; grep -q good data`, files{"data": "good"})
+	for _, commit := range []bool{false, true} {
+		l := main.at(main.Worktree(fmt.Sprint("lane-", commit)))
+		l.Write("data", "bad")
+		l.Commit("Break it")
+		l.outside = t.TempDir()
+		p := l.with("OUTSIDE="+l.outside).start("queue", "ready")
+		l.await("began")
+		if l.Write("data", "good again"); commit {
+			l.Commit("Mend it")
+		}
+		l.put("go", "")
+		p.wait().exits(3)
+		l.tollgate("queue", "status").exits(0, "nothing is queued")
+	}
 }

@@ -122,6 +122,13 @@ func (s *Session) pursue(ctx context.Context, tip string, e queue.Entry, mode Mo
 	if e.Records, err = s.ready(ctx, tip, e); err != nil {
 		return res, err
 	}
+	if mode == Signal { // No window will gate it again, so that run must have been of this head.
+		if now, _, err := s.committed(ctx); err != nil {
+			return res, err
+		} else if now != e.Head {
+			return res, fault.Refusedf("HEAD moved from %s to %s while it was gated; signal it again", short(e.Head), short(now))
+		}
+	}
 	if e.Ref, err = t.publish(ctx, e); err != nil {
 		if ctx.Err() != nil {
 			t.Release(context.WithoutCancel(ctx), e) // The push may have arrived.
