@@ -229,3 +229,14 @@ func TestGoBodyEditListsNothingButANewImportDoes(t *testing.T) {
 	l.Write("b/b.go", goConst("b", 2))
 	l.run(1, "vet").failed("vet:a")
 }
+
+// This flag changes no listing, so only "go env" can tell of it.
+func TestGoSavedFlagThatChangesNoFileIsSeen(t *testing.T) {
+	t.Parallel()
+	l := goLane(t, files{"a_test.go": goTest("m", "", "!testing.Short()")})
+	l = l.with("GOENV="+l.put("goenv", ""), "GOFLAGS=")
+	l.run(0, "test")
+	l.run(0, "test").executed()
+	l.put("goenv", "GOFLAGS=-short\n")
+	l.run(1, "test")
+}
