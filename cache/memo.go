@@ -30,7 +30,7 @@ func (v *View) Remember(id Identity, inputs []Input, data []byte) error {
 	for _, in := range inputs {
 		// A listing is read after the tool has read it, so only its stamp can
 		// show that the two saw the same.
-		if in.Use == Listing && writtenAfter(v.sight(in).stamp, v.since) {
+		if in.Use == Listing && v.sight(in).stamp.WrittenAfter(v.since) {
 			return ErrMoved
 		}
 	}

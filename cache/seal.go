@@ -126,7 +126,7 @@ func (s *sealer) fact(in Input, a footprint.Access) (Fact, error) {
 	default:
 		first := a.Found
 		first.Ctime -= int64(a.Retouched)
-		steady = now.stamp == a.Found && !writtenAfter(first, s.began)
+		steady = now.stamp == a.Found && !first.WrittenAfter(s.began)
 	}
 	if a.Unstable || !steady {
 		return fact, fmt.Errorf("%s changed while it ran", in)

@@ -55,7 +55,7 @@ func (c *Check) Group(g *Group) error {
 func (c *Check) own(g *Group) error {
 	for _, in := range g.Watched {
 		// A file that came and went leaves no trace but its directory's stamp.
-		if now := c.now.sight(in); now.state != c.was.State(in) || writtenAfter(now.stamp, c.began) {
+		if now := c.now.sight(in); now.state != c.was.State(in) || now.stamp.WrittenAfter(c.began) {
 			return fmt.Errorf("the entries of %s changed while it ran", in)
 		}
 	}

@@ -77,17 +77,11 @@ func (v *View) Moved(inputs []Input, now *View) (Input, bool) {
 		if was.state != is.state {
 			return in, true
 		}
-		if !was.stamp.Mode.IsDir() && (was != is || writtenAfter(is.stamp, v.since)) {
+		if !was.stamp.Mode.IsDir() && (was != is || is.stamp.WrittenAfter(v.since)) {
 			return in, true
 		}
 	}
 	return Input{}, false
-}
-
-// writtenAfter discounts a change time far in the future, which comes from
-// another clock and would otherwise bar a file for good.
-func writtenAfter(s footprint.Stamp, t time.Time) bool {
-	return s.ChangedSince(t) && !s.ChangedSince(time.Now().Add(time.Minute))
 }
 
 func (v *View) sight(in Input) sighting {

@@ -48,3 +48,9 @@ func (s Stamp) ChangedSince(t time.Time) bool {
 	}
 	return s.Exists && changed > t.UnixNano()
 }
+
+// WrittenAfter is ChangedSince, but discounts a change time far in the future,
+// which comes from another clock and would otherwise bar a file for good.
+func (s Stamp) WrittenAfter(t time.Time) bool {
+	return s.ChangedSince(t) && !s.ChangedSince(time.Now().Add(time.Minute))
+}

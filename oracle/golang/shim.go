@@ -110,15 +110,11 @@ func readJSON[T any](file string, into *T) error {
 	return json.Unmarshal(data, into)
 }
 
-// touched reports whether a path, or what it leads to, was written after t. A
-// time far in the future comes from another clock.
+// touched reports whether a path, or what it leads to, was written after t.
 func touched(name string, t time.Time) bool {
-	stamps := make([]footprint.Stamp, 2)
-	stamps[0], _ = footprint.Lstat(name)
-	if info, err := os.Stat(name); err == nil {
-		stamps[1] = footprint.Of(info)
-	}
-	return slices.ContainsFunc(stamps, func(s footprint.Stamp) bool { return s.ChangedSince(t) && !s.ChangedSince(time.Now().Add(time.Minute)) })
+	own, _ := footprint.Lstat(name)
+	info, err := os.Stat(name)
+	return own.WrittenAfter(t) || err == nil && footprint.Of(info).WrittenAfter(t)
 }
 
 // toolSources returns the absolute paths of the sources that a command line names.
